@@ -1,0 +1,3 @@
+from fewscan.cli import main
+
+main()

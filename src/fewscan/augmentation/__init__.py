@@ -1,0 +1,1 @@
+"""Batched augmentation on the training device, for 2D and 3D alike."""

@@ -1,0 +1,1 @@
+"""Finding, pairing, checking, splitting and measuring the scans."""

@@ -1,0 +1,101 @@
+"""What is known of each scan: its patient, centre and split."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fewscan.cohort.files import NameIndex, without_zeros
+from fewscan.errors import InputError, Problems, some
+from fewscan.io.tables import Row, read_table
+from fewscan.progress import log
+
+_COLUMNS = {
+    "image": ("image", "case", "imageid", "imagename", "caseid", "filename", "file", "scan"),
+    "patient": ("patient", "patientid", "patients", "subject", "subjectid"),
+    "centre": ("centre", "center", "site"),
+    "split": ("split", "splits"),
+}
+_SPLITS = {
+    "": "",
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    """The scan's path below the scans folder, with its extension."""
+    path: Path
+    patient: str = ""
+    """As the table spells it; blank if unknown."""
+    centre: str = ""
+    split: str = ""
+    """train, val or test; blank if the table gives none, which in training means train."""
+
+    @property
+    def group(self) -> str:
+        """Shared by scans that must stay on one side of a split."""
+        return f"patient {without_zeros(self.patient.casefold())}" if self.patient else self.name
+
+
+def read_cases(images: dict[str, Path], table: Path | None) -> list[Case]:
+    """One case for each image."""
+    if table is None:
+        return [Case(name, path) for name, path in images.items()]
+    problems, index = Problems(), NameIndex(images)
+    listed: dict[str, Case] = {}
+    strays = []
+    for row in read_table(table, _COLUMNS):
+        where = f"{table}, line {row.line}"
+        with problems.gather():
+            name = index.find(row.cells["image"], where)
+            if name is None:
+                strays.append(row)
+                continue
+            case = _case(name, images[name], row, where)
+            first = listed.setdefault(name, case)
+            if (first.group, first.split) != (case.group, case.split):
+                problems.add(f"{where}: an earlier row says otherwise about {name}. Remove one.")
+    problems.raise_any()
+    _check_unlisted(table, [name for name in images if name not in listed], strays)
+    return _split_by_patient([listed.get(n, Case(n, path)) for n, path in images.items()], table)
+
+
+def _case(name: str, path: Path, row: Row, where: str) -> Case:
+    split = row.cells.get("split", "")
+    if split.casefold() not in _SPLITS:
+        raise InputError(f"{where}: the split '{split}' is unknown. Use train, val or test.")
+    patient, centre = row.cells.get("patient", ""), row.cells.get("centre", "")
+    return Case(name, path, patient, centre, _SPLITS[split.casefold()])
+
+
+def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None:
+    """A table may cover more scans than the folder, or fewer. Both at once is likely a typo."""
+    if unlisted and strays:
+        rows = some(f"'{row.cells['image']}' (line {row.line})" for row in strays)
+        raise InputError(
+            f"{table}: no scan matches {rows}, while {some(unlisted)} have no row. A misspelt "
+            "name could put a test scan into training. Correct the names, or add the missing rows."
+        )
+    if unlisted:
+        log.warning("%s has no row for %s: each counts as its own patient.", table, some(unlisted))
+
+
+def _split_by_patient(cases: list[Case], table: Path) -> list[Case]:
+    """A blank split follows the patient's other scans."""
+    splits: dict[str, dict[str, Case]] = defaultdict(dict)
+    for case in cases:
+        if case.split:
+            splits[case.group][case.split] = case
+    if divided := [found for found in splits.values() if len(found) > 1]:
+        raise InputError(
+            *(
+                f"{table}: one patient is in several splits "
+                f"({', '.join(f'{case.name} in {split}' for split, case in found.items())}), "
+                "which would flatter the scores. Give all of a patient's scans one split."
+                for found in divided
+            )
+        )
+    return [replace(case, split=next(iter(splits[case.group]), "")) for case in cases]

@@ -1,0 +1,112 @@
+"""Finding image files, and matching the names that people give them."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from fewscan.errors import InputError, some
+from fewscan.io.formats import SUFFIXES, image_suffix, without_suffix
+
+
+def find_images(
+    root: Path, *, skip: Iterable[Path] = (), may_be_empty: bool = False
+) -> dict[str, Path]:
+    """The images in or below `root`, by relative name, in order. Hidden files are passed over."""
+    if not root.exists():
+        raise InputError(f"{root}: there is no such file or folder. Check the path.")
+    if not root.is_dir():
+        found = {root.name: root} if image_suffix(root) else {}
+    else:
+        found = {path.relative_to(root).as_posix(): path for path in _walk(root, skip)}
+    if not found and not may_be_empty:
+        raise InputError(f"{root}: no image was found here. fewscan reads {', '.join(SUFFIXES)}.")
+    stems = defaultdict(list)
+    for name in sorted(found):
+        stems[_plain(name)].append(name)
+    if clashes := [names for names in stems.values() if len(names) > 1]:
+        raise InputError(
+            *(
+                f"{root}: {' and '.join(names)} differ only in format or letter case, so their "
+                "labels and results would be confused. Rename or remove one."
+                for names in clashes
+            )
+        )
+    return dict(sorted(found.items()))
+
+
+def _walk(root: Path, skip: Iterable[Path]) -> Iterable[Path]:
+    seen = {path.resolve() for path in skip} | {root.resolve()}
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        wanted = []
+        for name in sorted(subfolders):
+            target = Path(folder, name).resolve()
+            if not name.startswith((".", "__MACOSX")) and target not in seen:
+                seen.add(target)  # a link may lead back to a folder above
+                wanted.append(name)
+        subfolders[:] = wanted
+        yield from (Path(folder, f) for f in files if image_suffix(f) and not f.startswith("."))
+
+
+class NameIndex:
+    """Finds the scan that a mask's name, or a name in a table, refers to.
+
+    Extension, letter case and the kind of slash do not count. Failing an exact match, leading
+    folders may be missing on one side, and then leading zeros, which spreadsheets drop.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._whole: dict[str, list[str]] = defaultdict(list)
+        self._tails: dict[str, list[str]] = defaultdict(list)
+        self._numbers: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            tails = _tails(_plain(name))
+            self._whole[tails[0]].append(name)
+            self._numbers[without_zeros(tails[-1])].append(name)
+            for tail in tails[1:]:
+                self._tails[tail].append(name)
+
+    def find(self, given: str, source: object) -> str | None:
+        """The scan's name, or None. `source` says where `given` stands, for the error."""
+        tails = _tails(_plain(given))
+        attempts = [
+            self._whole.get(tails[0]),
+            self._tails.get(tails[0]),
+            *(self._whole.get(tail) for tail in tails[1:]),
+            self._numbers.get(without_zeros(tails[0])),
+        ]
+        matches = next(filter(None, attempts), None)
+        if matches and len(matches) > 1:
+            raise InputError(
+                f"{source}: '{given}' could mean {some(matches)}. Give it the scan's folder too."
+            )
+        return matches[0] if matches else None
+
+    def pair(self, files: dict[str, Path]) -> tuple[dict[str, Path], list[Path]]:
+        """Give each file to its scan. Also returns the files that match none."""
+        paired: dict[str, Path] = {}
+        strays = []
+        for given, path in files.items():
+            name = self.find(given, path)
+            if name is None:
+                strays.append(path)
+            elif paired.setdefault(name, path) != path:
+                raise InputError(f"{path}: this and {paired[name]} both match {name}. Remove one.")
+        return paired, strays
+
+
+def without_zeros(text: str) -> str:
+    """'007' and '7.0' are '7'; other text stays as it is."""
+    number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text)
+    return number[1] if number else text
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", without_suffix(name)).replace("\\", "/").casefold()
+
+
+def _tails(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,0 +1,93 @@
+"""The facts about each scan that checks and planning need, small enough to keep for thousands."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from fewscan.errors import some
+from fewscan.io.orientation import Orientation, thick_axis, world_orientation
+from fewscan.io.scan import Scan, Unit
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class ScanFacts:
+    """Shape and spacing are in world order (z, y, x)."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    unit: Unit
+    thick_axis: int | None
+    orientation: Orientation
+    channels: int
+    colour: bool
+    hounsfield: bool
+    digest: str
+    """Of the voxels: equal for copies of one scan."""
+
+
+def measure_scan(scan: Scan) -> ScanFacts:
+    grid, orientation = scan.grid, world_orientation(scan.grid)
+    return ScanFacts(
+        shape=orientation.arrange(grid.shape),
+        spacing=orientation.arrange(grid.spacing),
+        unit=grid.unit,
+        thick_axis=thick_axis(grid),
+        orientation=orientation,
+        channels=len(scan.voxels),
+        colour=scan.colour,
+        hounsfield=len(scan.voxels) == 1 and _looks_like_ct(sample_values(scan.voxels[0])),
+        digest=digest(scan.voxels),
+    )
+
+
+def digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.ravel(order="K").data).hexdigest()
+
+
+def sample_values(values: np.ndarray, about: int = 200_000) -> np.ndarray:
+    """Evenly spread values of a volume, enough for its percentiles."""
+    long_axes = sum(size > 32 for size in values.shape) or 1
+    step = max(1, int((values.size / about) ** (1 / long_axes)))
+    return values[
+        tuple(slice(None, None, step if size > 32 else 1) for size in values.shape)
+    ].ravel()
+
+
+def _looks_like_ct(values: np.ndarray) -> bool:
+    """Files rarely name their modality. CT alone has air or fat well below zero, tissue near it."""
+    air_or_fat = np.mean((values > -1100) & (values < -50))
+    tissue = np.mean((values > -150) & (values < 150))
+    return bool(air_or_fat > 0.03 and tissue > 0.01 and np.percentile(values, 75) < 400)
+
+
+def commonest(values: Iterable[Value]) -> Value:
+    return Counter(values).most_common(1)[0][0]
+
+
+def mismatches(facts: Mapping[Path, ScanFacts]) -> list[str]:
+    """Problems with scans that cannot serve one model together."""
+    if not facts:
+        return []
+    problems = []
+    channels = {path: 1 if scan.colour else scan.channels for path, scan in facts.items()}
+    usual = commonest(channels.values())
+    problems += [
+        f"{path}: it has {facts[path].channels} channel(s), unlike most scans here. "
+        "Give every scan the same channels, or remove this one."
+        for path, count in channels.items()
+        if count != usual
+    ]
+    in_pixels = [path for path, scan in facts.items() if scan.unit == "px"]
+    if 0 < len(in_pixels) < len(facts):
+        problems.append(
+            f"{some(in_pixels)}: no spacing is stored here, while other scans have one. "
+            "Give it with --spacing."
+        )
+    return problems

@@ -1,0 +1,59 @@
+"""Errors that are shown to users as they are, without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class FewscanError(Exception):
+    """A failure whose message gives the cause and the fix."""
+
+
+class InputError(FewscanError):
+    """Bad input or usage. Each of `problems` names a file, a cause and a fix."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n  - ".join([f"{len(self.problems)} problems:", *self.problems])
+
+
+class Problems:
+    """Gathers input problems, so that a user can mend them all in one go."""
+
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    def add(self, *problems: str) -> None:
+        self.found.extend(problems)
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        """Note an `InputError` raised in the block, and carry on after it."""
+        try:
+            yield
+        except InputError as error:
+            self.add(*error.problems)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError(*dict.fromkeys(self.found))
+
+
+def unknown(kind: str, given: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`."""
+    names = list(choices)
+    close = get_close_matches(given, names, n=1)
+    hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+    return InputError(f"There is no {kind} '{given}'. {hint}")
+
+
+def some(names: Iterable[object], most: int = 3) -> str:
+    """A short list for a message: 'a, b, c and 4 more'."""
+    items = [str(name) for name in names]
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

@@ -1,0 +1,1 @@
+"""Tiles and test-time views around any runner of a network."""

@@ -1,0 +1,80 @@
+"""Running a network over a whole scan."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from fewscan.planning.settings import Inference, Preprocessing
+from fewscan.preprocessing.pipeline import slice_stack
+
+Runner = Callable[[np.ndarray], np.ndarray]
+"""(batch, channels, *spatial) of any size to (batch, maps, *spatial), both float32."""
+
+_PIXELS_A_BATCH = 2**18
+
+
+def predict_maps(
+    image: np.ndarray, run: Runner, preprocessing: Preprocessing, settings: Inference
+) -> np.ndarray:
+    """From a prepared image, (channels, slice, row, column), to (maps, slice, row, column)."""
+    if preprocessing.dimensions == 3:
+        return _tiled(image[None], run, settings)[0]
+    slices = image.shape[1]
+    step = max(1, _PIXELS_A_BATCH // math.prod(image.shape[2:]))
+    maps = None
+    for start in range(0, slices, step):
+        indices = range(start, min(start + step, slices))
+        batch = np.array([slice_stack(image, i, preprocessing.neighbours) for i in indices])
+        found = _tiled(batch, run, settings).swapaxes(0, 1)
+        if maps is None:
+            maps = np.empty((len(found), *image.shape[1:]), dtype=np.float32)
+        maps[:, start : start + step] = found
+    assert maps is not None
+    return maps
+
+
+def tile_starts(size: int, tile: int, stride: int) -> list[int]:
+    """Where tiles begin along an axis. The last is pulled back to the edge."""
+    last = max(size - tile, 0)
+    return [*range(0, last, stride), last]
+
+
+def _tiled(batch: np.ndarray, run: Runner, settings: Inference) -> np.ndarray:
+    shape = batch.shape[2:]
+    lacking = np.subtract(settings.tile, shape).clip(0)
+    if settings.pad and lacking.any():
+        padded = np.pad(batch, [(0, 0), (0, 0), *((n // 2, n - n // 2) for n in lacking)])
+        inner = (slice(n // 2, n // 2 + size) for n, size in zip(lacking, shape, strict=True))
+        return _tiled(padded, run, settings)[(..., *inner)]
+    tile = np.minimum(settings.tile, shape).tolist()
+    starts = [tile_starts(*axis) for axis in zip(shape, tile, settings.stride, strict=True)]
+    if all(len(along) == 1 for along in starts):
+        return _averaged_views(batch, run, settings.views)
+    weight = reduce(np.multiply, np.ix_(*(_profile(side, settings.taper) for side in tile)))
+    total, weights = None, np.zeros(shape, dtype=np.float32)
+    for corner in product(*starts):
+        box = (..., *(slice(start, start + side) for start, side in zip(corner, tile, strict=True)))
+        maps = _averaged_views(batch[box], run, settings.views)
+        if total is None:
+            total = np.zeros((*maps.shape[:2], *shape), dtype=np.float32)
+        total[box] += maps * weight
+        weights[box] += weight
+    assert total is not None
+    total /= weights
+    return total
+
+
+def _profile(side: int, taper: bool) -> np.ndarray:
+    from_edge = np.minimum(np.arange(1, side + 1), np.arange(side, 0, -1))
+    return (from_edge if taper else np.ones(side)).astype(np.float32)
+
+
+def _averaged_views(batch: np.ndarray, run: Runner, views: Sequence[Sequence[int]]) -> np.ndarray:
+    def view(mirrored: Sequence[int]) -> np.ndarray:
+        axes = [axis - 3 for axis in mirrored]
+        return np.flip(run(np.array(np.flip(batch, axes), dtype=np.float32, order="C")), axes)
+
+    return np.asarray(reduce(np.add, map(view, views)) / len(views))

@@ -1,0 +1,1 @@
+"""Files to and from scans, masks and tables; geometry."""

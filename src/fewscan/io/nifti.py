@@ -1,0 +1,48 @@
+"""NIfTI, through nibabel."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from fewscan.io.scan import Grid, Scan, check_size, three_axes
+
+_MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; any other is taken as mm
+
+
+def read(path: Path) -> Scan:
+    image: Any = nibabel.load(path, mmap=False)
+    shape = three_axes(image.shape)
+    check_size(path, shape, math.prod(image.shape[3:]))
+    colour = image.get_data_dtype().names is not None
+    if colour:
+        fields = np.asarray(image.dataobj).reshape(shape)
+        voxels = np.stack([fields[name] for name in "RGB"]).astype(np.float32)
+    else:
+        values = np.asarray(image.dataobj, dtype=np.float32)
+        voxels = np.moveaxis(values.reshape(*shape, -1, order="F"), -1, 0)
+    grid = Grid(shape, _true_affine(image.affine, image.header), stored_affine=image.affine)
+    return Scan(voxels, grid, colour, header=image.header)
+
+
+def _true_affine(stored: np.ndarray, header: Any) -> np.ndarray:
+    affine = stored.copy()
+    # Some exporters (ACDC's among them) keep only directions in the affine, and sizes in pixdim.
+    if np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1, atol=1e-4):
+        pixdim = np.abs(header["pixdim"][1:4])
+        affine[:3, :3] *= np.where(pixdim > 0, pixdim, 1)
+    affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
+    return affine
+
+
+def write(path: Path, values: np.ndarray, like: Scan) -> None:
+    header = like.header.copy()
+    header.set_data_dtype(values.dtype)
+    header.set_intent("none")
+    header["cal_min"] = header["cal_max"] = 0
+    header.extensions.clear()  # they describe the scan, and may hold its DICOM tags
+    kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+    # Without an affine, nibabel leaves the header's qform, sform and pixdim as they are.
+    kind(values.reshape(header.get_data_shape()[:3]), None, header).to_filename(path)

@@ -1,0 +1,103 @@
+"""Tables as people save them. Every cell is read as text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewscan.errors import InputError
+
+MOST_BYTES = 256 * 2**20
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    """Counted from 1, as an editor or a spreadsheet shows it."""
+    cells: dict[str, str]
+    """By standard column name. A blank cell is ''; a column that the table lacks is absent."""
+
+
+def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
+    """Read the wanted `columns`, each given with the headings it may have, best first.
+
+    The first column must be there. The header is the row that names most of the columns, which
+    finds the separator and the sheet, and passes over titles.
+    """
+    key = next(iter(columns))
+    best: tuple[dict[str, int], list[list[str]], int] | None = None
+    for rows in _readings(path):
+        for index, row in enumerate(rows[:50]):
+            places = _places(row, columns)
+            if key in places and (best is None or len(places) > len(best[0])):
+                best = places, rows, index
+    if best is None:
+        raise InputError(
+            f"{path}: no column is headed {' or '.join(map(repr, columns[key][:2]))}. "
+            "Add that heading above the scans' names."
+        )
+    places, rows, header = best
+    headings = [_heading(cell) for cell in rows[header]]
+    for place in places.values():
+        if headings.count(headings[place]) > 1:
+            raise InputError(f"{path}: two columns are headed '{rows[header][place]}'. Remove one.")
+    table = []
+    for line, row in enumerate(rows[header + 1 :], start=header + 2):
+        if any(cell.strip() for cell in row[len(headings) :]):
+            raise InputError(
+                f"{path}, line {line}: it has more cells than the header. "
+                "Put quotes around any value that holds the separator."
+            )
+        cells = {name: "".join(row[at : at + 1]).strip() for name, at in places.items()}
+        if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
+            table.append(Row(line, cells))
+    return table
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\W_]+", "", cell.casefold())
+
+
+def _places(row: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    headings = [_heading(cell) for cell in row]
+    found = {name: [h for h in known if h in headings] for name, known in columns.items()}
+    return {name: headings.index(matches[0]) for name, matches in found.items() if matches}
+
+
+def _readings(path: Path) -> Iterator[list[list[str]]]:
+    """The file's rows for each sheet, or for each separator that it might use."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path}: a table may have at most {MOST_BYTES >> 20} MB. Shorten it.")
+        yield from _sheets(path) if path.suffix.lower() in _SPREADSHEETS else _separated(path)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path}: cannot be read as a table ({error}). Check the path, or save it as CSV."
+        ) from error
+
+
+def _sheets(path: Path) -> Iterator[list[list[str]]]:
+    from python_calamine import CalamineWorkbook
+
+    with CalamineWorkbook.from_path(path) as book:
+        for name in book.sheet_names:
+            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            yield [[_text(cell) for cell in row] for row in rows]
+
+
+def _text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _separated(path: Path) -> Iterator[list[list[str]]]:
+    from charset_normalizer import from_path
+
+    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
+    for separator in ",;\t|":
+        lines = io.StringIO(text, newline=None)
+        yield list(csv.reader(lines, delimiter=separator, skipinitialspace=True))

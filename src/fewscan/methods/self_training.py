@@ -1,0 +1,52 @@
+"""The default method: learn from the labels, then in rounds from the model's own cleaned labels."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fewscan.augmentation.mixing import random_boxes
+from fewscan.methods.base import Stage, Step
+from fewscan.methods.losses import dice_losses
+from fewscan.methods.segmentation import SegmentationMethod
+from fewscan.planning.draft import Decisions, because
+from fewscan.planning.settings import Plan, Settings, Share
+
+
+def segmentation_losses(logits: Tensor, target: Tensor) -> dict[str, Tensor]:
+    """Cross-entropy, and Dice over the batch's foreground classes. `target` may be soft."""
+    logs = logits.float().contiguous().log_softmax(dim=1)
+    return {
+        "cross-entropy": -(logs * target).sum(dim=1).mean(),
+        "dice": dice_losses(logs.exp(), target, squared=False, smooth=1.0)[1:].mean(),
+    }
+
+
+class SelfTraining(SegmentationMethod):
+    class Options(Settings):
+        rounds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.15, 0.4, 0.7)
+        """The progress at which the unlabelled scans are labelled afresh."""
+        mixing_share: Share = 0.5
+        """Share of crops that take a box from the other half of the batch."""
+
+    def stages(self) -> list[Stage]:
+        first, *later = sorted({*self.options.rounds, 1.0})
+        return [Stage(first, "none"), *(Stage(end, "pseudo") for end in later)]
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        images, targets = self.crops(step)
+        boxes = random_boxes(images, 0.1, 0.5, share=self.options.mixing_share)
+        images, targets = (
+            torch.where(boxes, both.roll(len(both) // 2, dims=0), both)
+            for both in (images, targets)
+        )
+        return segmentation_losses(step.network(images), targets)
+
+
+class Supervised(SelfTraining):
+    """The same steps, on the labelled scans alone."""
+
+    @classmethod
+    def settings(cls, planned: Plan, effort: str) -> Decisions:
+        return because("The method is supervised.", "sampling", use_unlabelled=False)

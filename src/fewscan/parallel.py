@@ -1,0 +1,58 @@
+"""Work on several files at once. Decompression and NumPy release the interpreter's lock."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from joblib import cpu_count
+
+from fewscan.errors import InputError
+from fewscan.progress import progress_bar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each worker holds a whole scan, so memory and not cores sets this limit.
+MOST_WORKERS = 4
+
+
+def granted_cores() -> int:
+    """Physical cores that this process may use, container limits included."""
+    return int(cpu_count(only_physical_cores=True))
+
+
+def map_files(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, threads: int | None = None
+) -> list[Result]:
+    """`work` on each item, in order."""
+    results = []
+    pool = ThreadPoolExecutor(min(threads or granted_cores(), MOST_WORKERS))
+    try:
+        with progress_bar(label, len(items)) as bar:
+            for result in pool.map(work, items):
+                results.append(result)
+                bar.update()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def try_files(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, threads: int | None = None
+) -> tuple[dict[Item, Result], dict[Item, str]]:
+    """As `map_files`, but bad input stops only its own item. Returns results and problems."""
+    outcomes = dict(
+        zip(items, map_files(partial(_attempt, work), items, label, threads), strict=True)
+    )
+    return (
+        {item: value for item, value in outcomes.items() if not isinstance(value, InputError)},
+        {item: str(value) for item, value in outcomes.items() if isinstance(value, InputError)},
+    )
+
+
+def _attempt(work: Callable[[Item], Result], item: Item) -> Result | InputError:
+    try:
+        return work(item)
+    except InputError as error:
+        return InputError(*error.problems)  # a fresh one: a traceback would keep the scan alive

@@ -1,0 +1,1 @@
+"""The plan, and the rules that derive it from the data."""

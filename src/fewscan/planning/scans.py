@@ -1,0 +1,46 @@
+"""Rules that depend on the scans alone, and so serve every task."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewscan.cohort.fingerprint import ScanFacts, commonest
+from fewscan.io.orientation import AXIS_NAMES
+from fewscan.planning.draft import Decision, Draft
+
+_NARROWEST_WINDOW = 300.0  # HU; a narrower one would mostly magnify noise
+
+
+def plan_input(draft: Draft, scans: Sequence[ScanFacts]) -> int:
+    """Decide channels, unit and axis order. Returns the world axis across the slices."""
+    orientation = commonest(scan.orientation for scan in scans)
+    found = {
+        "channels": max(scan.channels for scan in scans),
+        "colour": any(scan.colour for scan in scans),
+        "unit": scans[0].unit,
+        "array_order": orientation.order,
+        "array_flipped": orientation.flipped,
+    }
+    for name, value in found.items():  # facts, which no saved plan can overrule
+        draft.decisions[f"preprocessing.{name}"] = Decision(value, "As the scans are stored.")
+    axis = commonest(scan.thick_axis for scan in scans) or 0
+    reason = f"Most scans are stacks along the {AXIS_NAMES[axis]} axis, or have no thick slices."
+    return draft.decide("preprocessing.slice_axis", axis, reason)
+
+
+def plan_normalisation(
+    draft: Draft, scans: Sequence[ScanFacts], of_interest: tuple[float, float]
+) -> str:
+    """`of_interest` is the range of values that matters most, should the scans be CT."""
+    if np.mean([scan.hounsfield for scan in scans]) > 0.5:
+        proposal, reason = "window", "The values look like Hounsfield units, which are absolute."
+    else:
+        proposal, reason = "percentiles", "Values have no fixed scale, so each scan gets its own."
+    normalisation = draft.decide("preprocessing.normalisation", proposal, reason)
+    if normalisation == "window":
+        low, high = of_interest
+        half = max(0.75 * (high - low), _NARROWEST_WINDOW / 2)
+        window = (round((low + high) / 2 - half), round((low + high) / 2 + half))
+        reason = "The labelled structures' values, with a margin. Others are compressed, not cut."
+        draft.decide("preprocessing.window", window, reason)
+    return normalisation

@@ -1,0 +1,252 @@
+"""The segmentation planner: a pure function from measurements and effort to a plan."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewscan.cohort.anatomy import LabelledScan
+from fewscan.cohort.fingerprint import ScanFacts
+from fewscan.errors import InputError
+from fewscan.io.orientation import AXIS_NAMES, THICK, slices_first
+from fewscan.planning.draft import Decision, Draft
+from fewscan.planning.scans import plan_input, plan_normalisation
+from fewscan.planning.settings import Plan
+from fewscan.planning.symmetry import by_label, sided_axes, single_part_labels
+
+EFFORTS = {"quick": 0.18, "standard": 1.0, "thorough": 4.0}
+"""Work, as a multiple of the standard effort."""
+DEFAULT_ENCODER = "resnet18.a1_in1k"
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """What a two-core CPU affords, for networks of one dimensionality."""
+
+    voxels_a_step: int
+    standard_steps: int
+    usual_side: int
+    longest_side: int
+    multiple: int
+    voxels_a_chord: int
+    """Across the thinnest structure; fewer would blur its outline."""
+    tile: int
+
+
+_BUDGETS = {
+    2: _Budget(8 * 128**2, 8000, 128, 192, 16, 8, 768),
+    3: _Budget(2 * 32**3, 16000, 40, 64, 8, 5, 96),
+}
+_MARGIN = 1.1  # a crop should hold the largest structure and some of its surroundings
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    """Typical lengths in the scans' unit. Arrays are (slice, row, column)."""
+
+    native: np.ndarray
+    field: np.ndarray
+    extent: np.ndarray
+    """Of the largest structure."""
+    chord: float
+    """Of the thinnest structure."""
+    flat: bool
+
+
+def plan_segmentation(
+    scans: Sequence[ScanFacts],
+    labelled: Sequence[LabelledScan],
+    effort: str,
+    fixed: Mapping[str, Decision],
+) -> Draft:
+    """Derive every setting that is not `fixed`. Test scans must not be among the arguments."""
+    draft = Draft(fixed)
+    slice_axis = plan_input(draft, scans)
+    ranges = np.array([s.intensity for found in by_label(labelled).values() for s in found])
+    of_interest = np.percentile(ranges[:, 0], 10), np.percentile(ranges[:, 1], 90)
+    normalisation = plan_normalisation(draft, scans, of_interest)
+    sizes = _measure(scans, labelled, slice_axis)
+    dimensions = 3 if _plan_layout(draft, sizes, scans[0].unit) == "3d" else 2
+    spacing = _plan_spacing(draft, sizes, dimensions, scans[0].unit)
+    voxels = _plan_crops(draft, sizes, spacing, dimensions)
+    _plan_network(draft, dimensions)
+    mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions, normalisation)
+    _plan_schedule(draft, effort, voxels, dimensions)
+    _plan_inference(draft, labelled, mirror, effort, dimensions)
+    return draft
+
+
+def _measure(scans: Sequence[ScanFacts], labelled: Sequence[LabelledScan], axis: int) -> _Sizes:
+    def arranged(facts: ScanFacts, values: Sequence[float]) -> np.ndarray:
+        return np.take(values, slices_first(axis if facts.thick_axis is None else facts.thick_axis))
+
+    structures = by_label(labelled)
+    extents = [
+        [arranged(s.facts, s.structures[value].extent) for s in labelled if value in s.structures]
+        for value in structures
+    ]
+    return _Sizes(
+        native=np.median([arranged(s, s.spacing) for s in scans], axis=0),
+        field=np.median([arranged(s, s.spacing) * arranged(s, s.shape) for s in scans], axis=0),
+        extent=np.max([np.percentile(found, 90, axis=0) for found in extents], axis=0),
+        chord=min(float(np.median([s.chord for s in found])) for found in structures.values()),
+        flat=bool(np.median([min(s.shape) for s in scans]) == 1),
+    )
+
+
+def _working_step(sizes: _Sizes, dimensions: int) -> float:
+    """Coarse enough for a crop to hold the largest structure, unless the thinnest would suffer."""
+    budget = _BUDGETS[dimensions]
+    for_context = _MARGIN * sizes.extent[-dimensions:].max() / budget.usual_side
+    for_detail = sizes.chord / budget.voxels_a_chord
+    return float(max(sizes.native[1:].min(), min(for_context, for_detail)))
+
+
+def _plan_layout(draft: Draft, sizes: _Sizes, unit: str) -> str:
+    gap, step = sizes.native[0], _working_step(sizes, 3)
+    slices = f"Slices lie {gap:.3g} {unit} apart"
+    encoder = draft.decisions.get("network.encoder")
+    fits_3d = gap <= THICK * step and sizes.extent.max() / step <= _BUDGETS[3].longest_side
+    if sizes.flat:
+        layout, reason = "2d", "The scans are single images."
+    elif fits_3d and encoder and encoder.value:
+        layout, reason = "2.5d", "Voxels are nearly cubes, but the chosen encoder is 2D."
+    elif fits_3d:
+        layout, reason = "3d", "Voxels are nearly cubes, and a small 3D crop holds each structure."
+    elif gap <= 0.4 * sizes.chord or gap <= 3 * sizes.native[1:].max():
+        layout = "2.5d"
+        reason = f"{slices}, so neighbours help, but 3D crops would be too coarse or too costly."
+    else:
+        layout, reason = "2d", f"{slices}, too far for neighbours to show the same outline."
+    return draft.decide("preprocessing.layout", layout, reason)
+
+
+def _plan_spacing(draft: Draft, sizes: _Sizes, dimensions: int, unit: str) -> np.ndarray:
+    step = _round(_working_step(sizes, dimensions))
+    across = _round(max(step, sizes.native[0])) if dimensions == 3 else None
+    reason = (
+        f"Pixels are typically {sizes.native[1:].min():.3g} {unit}; the thinnest structure is "
+        f"about {sizes.chord:.3g} {unit} through and the largest {sizes.extent.max():.3g} across."
+    )
+    spacing = draft.decide("preprocessing.spacing", (across, step, step), reason)
+    return np.array([spacing[0] or sizes.native[0], *spacing[1:]])
+
+
+def _plan_crops(draft: Draft, sizes: _Sizes, spacing: np.ndarray, dimensions: int) -> int:
+    """Returns the voxels in a batch."""
+    budget = _BUDGETS[dimensions]
+    extent, field = (sizes.extent / spacing)[-dimensions:], (sizes.field / spacing)[-dimensions:]
+    if dimensions == 2:  # crops turn, so they are square
+        extent, field = np.full(2, extent.max()), np.full(2, field.max())
+    sides = np.clip(_MARGIN * extent, 0.8 * budget.usual_side, budget.longest_side)
+    sides = np.ceil(np.minimum(sides, field) / budget.multiple).clip(2) * budget.multiple
+    reason = "Holds the largest structure, as far as the scans and the budget of a step allow."
+    crop = draft.decide("sampling.crop", tuple(int(side) for side in sides), reason)
+    batch = 2 * int(np.clip(round(budget.voxels_a_step / math.prod(crop) / 2), 1, 8))
+    batch = draft.decide("sampling.batch", batch, "Keeps the cost of a step about constant.")
+    reason = "Most crops lie near a structure; the rest teach what background looks like."
+    draft.decide("sampling.foreground_share", 0.75, reason)
+    draft.decide("sampling.use_unlabelled", True, "Any scan without a mask is unlabelled data.")
+    return batch * math.prod(crop)
+
+
+def _plan_network(draft: Draft, dimensions: int) -> None:
+    draft.decide("network.architecture", "light-unet", "A light decoder keeps steps cheap.")
+    if dimensions == 2:
+        reason = "A pretrained encoder needs far fewer labels and steps."
+        encoder = draft.decide("network.encoder", DEFAULT_ENCODER, reason)
+    else:
+        encoder = draft.decide("network.encoder", None, "Pretrained encoders are 2D.")
+    widths = (32, 48, 64, 96) if encoder else (16, 32, 64, 96)
+    draft.decide("network.widths", widths, "Narrow where the resolution is high.")
+
+
+def _plan_augmentation(
+    draft: Draft,
+    labelled: Sequence[LabelledScan],
+    slice_axis: int,
+    dimensions: int,
+    normalisation: str,
+) -> tuple[int, ...]:
+    """Returns the axes that may be mirrored."""
+    sided = sided_axes(labelled)
+    stacks = {slice_axis if s.facts.thick_axis is None else s.facts.thick_axis for s in labelled}
+    frames = [slices_first(axis) for axis in (stacks if dimensions == 2 else [slice_axis])]
+    axes = range(3 - dimensions, 3)
+    free = tuple(axis for axis in axes if not any(frame[axis] in sided for frame in frames))
+    evidence = [f"Not {AXIS_NAMES[axis]}: {why}." for axis, why in sorted(sided.items())]
+    reason = " ".join(evidence) if len(free) < dimensions else "No label depends on its side."
+    mirror = draft.decide("augmentation.mirror", free, reason)
+    if dimensions == 2 and {1, 2} <= set(mirror):
+        reason = "No label depends on direction, and a few scans show few of the possible poses."
+        draft.decide("augmentation.any_angle_share", 0.5, reason)
+    reason = "Few labelled scans must stand for many poses and shapes."
+    draft.decide("augmentation.rotation", 25.0 if dimensions == 2 else 15.0, reason)
+    draft.decide("augmentation.scale", 1.25 if dimensions == 2 else 1.15, reason)
+    draft.decide("augmentation.stretch", 1.1, reason)
+    draft.decide("augmentation.warp", 0.025, reason)
+    draft.decide("augmentation.shift", 0.1, reason)
+    if normalisation == "window":
+        draft.decide("augmentation.intensity", 0.5, "Hounsfield units vary little between scans.")
+    else:
+        draft.decide("augmentation.intensity", 1.0, "Contrast and shading vary between scans.")
+    return mirror
+
+
+def _plan_schedule(draft: Draft, effort: str, voxels: int, dimensions: int) -> None:
+    budget = _BUDGETS[dimensions]
+    steps = EFFORTS[effort] * budget.standard_steps * min(1, budget.voxels_a_step / voxels)
+    draft.decide("schedule.steps", max(100, int(round(steps, -2))), f"The {effort} effort.")
+    reason = "Suits short runs: a brief warm-up, then a linear fall."
+    draft.decide("schedule.optimiser", "adamw", reason)
+    draft.decide("schedule.rate", 2e-3 if dimensions == 2 else 5e-3, reason)
+    draft.decide("schedule.weight_decay", 0.05, reason)
+    draft.decide("schedule.warmup", 0.04, reason)
+    draft.decide("schedule.averaging", 0.99, "Averaged weights give steadier pseudo-labels.")
+
+
+def _plan_inference(
+    draft: Draft,
+    labelled: Sequence[LabelledScan],
+    mirror: tuple[int, ...],
+    effort: str,
+    dimensions: int,
+) -> None:
+    reason = "Most scans fit in one tile; larger ones are cut to bound the memory."
+    tile = draft.decide("inference.tile", (_BUDGETS[dimensions].tile,) * dimensions, reason)
+    draft.decide("inference.stride", tuple(max(1, side * 3 // 4) for side in tile), reason)
+    views = [(), mirror, *([mirror[:1], mirror[1:]] if effort == "thorough" else [])]
+    draft.decide("inference.views", tuple(dict.fromkeys(views)), "Only mirrors seen in training.")
+    reason = "Only labels that are present, and in one piece, in the labelled scans."
+    draft.decide("inference.keep_largest", single_part_labels(labelled), reason)
+
+
+def _round(length: float) -> float:
+    return float(f"{length:.4g}")
+
+
+def check_consistent(plan: Plan) -> None:
+    """Refuse settings that are each valid, but do not go together."""
+    steps, network, inference = plan.preprocessing, plan.network, plan.inference
+    axes, layout = steps.dimensions, f"the layout is {steps.layout}"
+    sizes = (plan.sampling.crop, inference.tile, inference.stride)
+    mirrored = {*plan.augmentation.mirror, *(axis for view in inference.views for axis in view)}
+    conflicts = {
+        f"crop, tile and stride need {axes} numbers each, as {layout}": any(
+            len(size) != axes for size in sizes
+        ),
+        f"mirror and views can use only axes 1 and 2, as {layout}": axes == 2 and 0 in mirrored,
+        f"an encoder is 2D, but {layout}": axes == 3 and network.encoder,
+        "this method has its own encoder": network.architecture == "mcnet" and network.encoder,
+        "only mcnet+ has several decoders or scales": network.architecture != "mcnet"
+        and (network.decoders > 1 or network.multi_scale),
+        "the stride may not exceed the tile": any(
+            stride > tile for stride, tile in zip(inference.stride, inference.tile, strict=False)
+        ),
+        "the window must run from a low value to a higher one": (
+            steps.window[0] >= steps.window[1] if steps.window else steps.normalisation == "window"
+        ),
+    }
+    if found := [f"The settings conflict: {text}." for text, holds in conflicts.items() if holds]:
+        raise InputError(*found)

@@ -1,0 +1,95 @@
+"""The one way into a network's frame, and out of it, for training and prediction alike."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewscan.errors import InputError
+from fewscan.io.orientation import Orientation, thick_axis, world_orientation
+from fewscan.io.scan import Grid, Scan
+from fewscan.planning.settings import Preprocessing
+from fewscan.preprocessing.intensity import normalise
+from fewscan.preprocessing.resample import resize, resize_to_classes
+
+_MOST_ENLARGEMENT = 16  # along an axis; more means that the header's spacing is wrong
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How one scan's grid maps to the network's (slice, row, column) array."""
+
+    orientation: Orientation
+    native_shape: tuple[int, ...]
+    """After reorienting, before resampling."""
+    shape: tuple[int, ...]
+
+    def enter_classes(self, classes: np.ndarray) -> np.ndarray:
+        """Class indices from the scan's grid to the network's."""
+        classes = self.orientation.apply(classes)
+        if self.shape == self.native_shape:
+            return classes
+        return resize_to_classes((classes == c for c in range(int(classes.max()) + 1)), self.shape)
+
+    def leave_classes(self, scores: Iterable[np.ndarray]) -> np.ndarray:
+        """The best class on the scan's own grid, from each class's scores on the network's."""
+        return self.orientation.undo(resize_to_classes(scores, self.native_shape))
+
+    def leave(self, values: np.ndarray) -> np.ndarray:
+        return self.orientation.undo(resize(values, self.native_shape))
+
+
+def frame_for(grid: Grid, settings: Preprocessing, source: object) -> Frame:
+    if settings.unit == "mm" and grid.unit == "px":
+        raise InputError(f"{source}: it has no spacing, but the model works in mm. Give --spacing.")
+    thick = thick_axis(grid) if settings.dimensions == 2 else None
+    orientation = world_orientation(grid).with_first(
+        settings.slice_axis if thick is None else thick
+    )
+    native = orientation.arrange(grid.shape)
+    if settings.resize:
+        return Frame(orientation, native, (native[0], *settings.resize))
+    spacing = orientation.arrange(grid.spacing) if settings.unit == "mm" else (1.0, 1.0, 1.0)
+    shape = tuple(
+        size if wanted is None or size == 1 else max(1, round(size * own / wanted))
+        for size, own, wanted in zip(native, spacing, settings.spacing, strict=True)
+    )
+    if math.prod(shape[1:]) > _MOST_ENLARGEMENT**2 * math.prod(native[1:]) or min(shape[1:]) < 2:
+        raise InputError(
+            f"{source}: its spacing, {' x '.join(f'{s:.3g}' for s in spacing)} {settings.unit}, is "
+            f"far from the {settings.spacing[1]:.3g} of the training scans. Correct its header."
+        )
+    return Frame(orientation, native, shape)
+
+
+def prepare(scan: Scan, settings: Preprocessing, source: object) -> tuple[np.ndarray, Frame]:
+    """The network's input, float16 (channels, slice, row, column), and the way back."""
+    frame = frame_for(scan.grid, settings, source)
+    voxels = normalise(frame.orientation.apply(_channels(scan, settings, source)), settings)
+    channels = [resize(channel, frame.shape, cubic=True) for channel in voxels]
+    return np.ascontiguousarray(channels, dtype=np.float16), frame
+
+
+def _channels(scan: Scan, settings: Preprocessing, source: object) -> np.ndarray:
+    voxels = scan.voxels
+    if settings.colour and len(voxels) == 1:
+        return np.repeat(voxels, 3, axis=0)
+    if scan.colour and settings.channels == 1:
+        return voxels.mean(axis=0, keepdims=True)
+    if len(voxels) != settings.channels:
+        raise InputError(
+            f"{source}: it has {len(voxels)} channel(s), but the model was trained on "
+            f"{settings.channels}. Give it the same channels, in the same order."
+        )
+    return voxels
+
+
+def slice_stack(image: np.ndarray, index: int, neighbours: int) -> list[np.ndarray]:
+    """Slice `index` between its neighbours, as a list of (row, column) channels.
+
+    The first and last slices stand in for those beyond them.
+    """
+    last = image.shape[1] - 1
+    indices = [min(max(index + offset, 0), last) for offset in range(-neighbours, neighbours + 1)]
+    return [channel[at] for channel in image for at in indices]

@@ -1,0 +1,77 @@
+"""Figures, each returned as a data URI for the page."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#f0e442")
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def loss_curves(losses: Mapping[str, Sequence[Sequence[float]]]) -> str:
+    """`losses` holds (step, value) points for each term."""
+    figure, axes = _chart("Step", "Training loss")
+    for index, (name, points) in enumerate(losses.items()):
+        runs = np.array_split(np.array(points), min(len(points), 100))
+        axes.plot(*np.array([run.mean(axis=0) for run in runs]).T, color=colour(index), label=name)
+    axes.set_ylim(bottom=0)
+    axes.legend(frameon=False)
+    return _encode(figure, "svg")
+
+
+def share_reaching(scores: Mapping[str, Sequence[float]], metric: str) -> str:
+    """For each group, the share of scans that reach each score from 0 to 1."""
+    figure, axes = _chart(metric, "Share of scans that reach it")
+    levels = np.linspace(0, 1, 201)
+    for index, (name, values) in enumerate(scores.items()):
+        shares = (np.array(values)[:, None] >= levels).mean(axis=0)
+        axes.plot(levels, shares, color=colour(index), label=name)
+    axes.set(xlim=(0, 1), ylim=(0, 1.03))
+    if 0 < len(scores) <= len(COLOURS):
+        axes.legend(frameon=False, loc="lower left")
+    return _encode(figure, "svg")
+
+
+def outlines(
+    image: np.ndarray | None, panels: Mapping[str, Sequence[np.ndarray]], aspect: float
+) -> str:
+    """One picture for each title, with the outline of each of its boolean masks.
+
+    `image` is (rows, columns) or (rows, columns, 3), from 0 to 1. `aspect` is a pixel's height
+    over its width.
+    """
+    figure = Figure(figsize=(2.6 * len(panels), 2.8))
+    figure.subplots_adjust(0.005, 0.005, 0.995, 0.91, wspace=0.02)
+    for place, (title, masks) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), place)
+        backdrop = np.zeros(masks[0].shape) if image is None else image
+        axes.imshow(backdrop, cmap="gray", vmin=0, vmax=1, aspect=aspect)
+        for index, mask in enumerate(masks):
+            if mask.any() and not mask.all():
+                axes.contour(mask, levels=[0.5], colors=colour(index), linewidths=1.1)
+        axes.set_title(title, fontsize=10)
+        axes.set_axis_off()
+    return _encode(figure, "png")
+
+
+def _chart(across: str, up: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(4.6, 3), layout="constrained")
+    axes = figure.add_subplot(xlabel=across, ylabel=up)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+    return figure, axes
+
+
+def _encode(figure: Figure, kind: str) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=130)
+    media = "svg+xml" if kind == "svg" else kind
+    return f"data:image/{media};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,48 @@
+"""Turning what a caller hands to a model into a scan."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from fewscan.errors import InputError
+from fewscan.io.formats import check_scan, read_scan
+from fewscan.io.orientation import Orientation
+from fewscan.io.scan import Grid, Scan, as_spacing, three_axes
+from fewscan.planning.settings import Preprocessing
+
+
+def as_scan(
+    given: str | PathLike[str] | Scan | np.ndarray,
+    spacing: float | Sequence[float] | None,
+    affine: np.ndarray | None,
+    settings: Preprocessing,
+) -> tuple[Scan, str, tuple[int, ...]]:
+    """The scan, its name for errors, and the shape that a result should have."""
+    if isinstance(given, np.ndarray):
+        shape = given.shape[:-1] if settings.channels > 1 and given.ndim > 2 else given.shape
+        scan, source = _from_array(given, shape, affine, settings), "The array"
+    else:
+        scan = given if isinstance(given, Scan) else read_scan(Path(given))
+        source = "The scan" if isinstance(given, Scan) else str(given)
+        shape = scan.grid.shape[: 2 if scan.grid.shape[2] == 1 else 3]
+    return replace(scan, grid=scan.grid.with_spacing(as_spacing(spacing))), source, shape
+
+
+def _from_array(
+    array: np.ndarray, shape: tuple[int, ...], affine: np.ndarray | None, settings: Preprocessing
+) -> Scan:
+    if len(shape) not in (2, 3):
+        last = f", then {settings.channels} channels" if settings.channels > 1 else ""
+        raise InputError(f"The array has the shape {array.shape}. Give 2 or 3 spatial axes{last}.")
+    voxels = np.moveaxis(array.reshape(*three_axes(shape), -1), -1, 0).astype(np.float32)
+    if affine is None:
+        usual = Orientation(settings.array_order, settings.array_flipped).affine()
+        grid = Grid(three_axes(shape), usual, "px")
+    else:
+        grid = Grid(three_axes(shape), np.asarray(affine, dtype=float))
+    scan = Scan(voxels, grid)
+    check_scan(scan, "The array")
+    return scan

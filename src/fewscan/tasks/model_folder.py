@@ -1,0 +1,96 @@
+"""A model's folder: its two essential files, and the work of a run that has not finished."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from typing import Any
+
+from fewscan.errors import InputError
+from fewscan.io.outputs import check_output, read_json, write_json, write_text
+from fewscan.planning.draft import SavedPlan
+from fewscan.progress import log
+
+FORMAT = 1
+DESCRIPTION, WEIGHTS, PLAN = "model.json", "weights.safetensors", "plan.json"
+
+
+def write_description(folder: Path, task: str, content: dict[str, Any]) -> None:
+    """Write model.json for the weights that are in `folder`."""
+    header = {"format": FORMAT, "task": task, "weights_sha256": _digest(folder / WEIGHTS)}
+    write_json(folder / DESCRIPTION, header | content)
+
+
+def read_description(folder: Path) -> tuple[str, dict[str, Any]]:
+    """The model's task, and the rest of model.json."""
+    path = folder / DESCRIPTION
+    if not path.is_file() or not (folder / WEIGHTS).is_file():
+        unfinished = RunFolder(folder).checkpoint.exists()
+        fix = (
+            "Finish it with train --resume." if unfinished else "Give the folder that train wrote."
+        )
+        raise InputError(f"{folder}: no {DESCRIPTION} with its {WEIGHTS} is here. {fix}")
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError(f"{path}: this is not a fewscan model. Give the folder that train wrote.")
+    if content.pop("format") > FORMAT:
+        raise InputError(f"{path}: a newer fewscan wrote this model. Upgrade fewscan.")
+    if content.pop("weights_sha256", None) != _digest(folder / WEIGHTS):
+        raise InputError(
+            f"{folder / WEIGHTS}: it is damaged, or belongs to another model. Copy it again."
+        )
+    return str(content.pop("task", "")), content
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class RunFolder:
+    """A run works in a hidden subfolder, so an earlier model stays whole until the new one is."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.work = folder / ".unfinished"
+        self.checkpoint = self.work / "checkpoint.safetensors"
+        self.results = self.work / "results"
+        self._identity = self.work / "run"
+
+    def check(self, *, resume: bool, overwrite: bool) -> None:
+        if resume and overwrite:
+            raise InputError("--resume and --overwrite contradict each other. Give one of them.")
+        unfinished = self._identity.exists()
+        hint = ", or --resume to carry on with the unfinished run" if unfinished else ""
+        resumable = resume and (unfinished or (self.folder / PLAN).exists())
+        check_output(self.folder, overwrite=overwrite or resumable, hint=hint)
+
+    def begin(self, run: str, *, resume: bool) -> bool:
+        """Get ready for the run whose digest is `run`. False if that run has already finished."""
+        if resume and (self._identity.exists() or (self.folder / PLAN).exists()):
+            unfinished = self._identity.exists()
+            earlier = (
+                self._identity.read_text() if unfinished else SavedPlan.load(self.folder / PLAN).run
+            )
+            if earlier != run:
+                raise InputError(
+                    f"{self.folder}: the run here had other scans, labels or settings. Repeat its "
+                    "command to resume it, or start afresh with --overwrite in place of --resume."
+                )
+            if not unfinished:
+                log.info("The run in %s has already finished.", self.folder)
+                shutil.rmtree(self.work, ignore_errors=True)
+            return unfinished
+        self._clear()
+        write_text(self._identity, run)
+        return True
+
+    def publish(self) -> None:
+        """Move the results into place, and delete the cached scans and the checkpoint."""
+        for path in sorted(self.results.iterdir(), key=lambda path: path.name == DESCRIPTION):
+            path.replace(self.folder / path.name)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._identity.unlink(missing_ok=True)  # first, so that what remains is never resumed
+        if self.work.exists():
+            shutil.rmtree(self.work)

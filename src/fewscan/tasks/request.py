@@ -1,0 +1,96 @@
+"""What the user asked of a training run, and how that becomes a plan."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from fewscan.errors import InputError, Problems, unknown
+from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan, check_overrides
+from fewscan.planning.segmentation import EFFORTS
+
+if TYPE_CHECKING:
+    from fewscan.methods.base import Method
+
+Kind = TypeVar("Kind", bound="Method")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fewscan.train`, which documents them."""
+
+    task: str
+    scans: Path
+    labels: Path | None
+    output: Path
+    cases: Path | None
+    method: str | None
+    effort: str | None
+    minutes: float | None
+    spacing: tuple[float, ...] | None
+    seed: int | None
+    device: str
+    threads: int | None
+    encoder: str | None
+    weights: str | None
+    plan: Path | None
+    settings: Mapping[str, Any]
+    resume: bool
+    overwrite: bool
+    started: float
+    """On `time.monotonic`."""
+
+
+@dataclass(frozen=True)
+class Choices(Generic[Kind]):
+    """A request's method, effort, seed and settings, checked."""
+
+    name: str
+    method: type[Kind]
+    effort: str
+    seed: int
+    fixed: Decisions
+
+    def draft(self, planner: Callable[[str, Decisions], Draft]) -> Draft:
+        """The user's settings come first, then the method's, then the planner's."""
+        effort = self.effort if self.effort in EFFORTS else "standard"
+        planned = planner(effort, self.fixed).finish()
+        return planner(effort, self.method.settings(planned, self.effort) | self.fixed)
+
+
+def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choices[Kind]:
+    saved = SavedPlan.load(request.plan) if request.plan else None
+    name = (request.method or (saved.method if saved else "auto")).lower()
+    if name not in methods:
+        raise unknown("method", name, methods)
+    if saved and (saved.task, saved.method) != (request.task, name):
+        raise InputError(
+            f"{request.plan}: this plan is for the task {saved.task} and the method "
+            f"{saved.method}. Use those, or leave the plan out."
+        )
+    method, effort = methods[name], (request.effort or "standard").lower()
+    seed = request.seed if request.seed is not None else saved.seed if saved else 0
+    problems = Problems()
+    efforts = [*EFFORTS, *(["paper"] if method.has_paper_schedule else [])]
+    if effort not in efforts:
+        problems.add(str(unknown(f"effort of {name} called", effort, efforts)))
+    if request.minutes is not None and not 0 < request.minutes < math.inf:
+        problems.add(f"--minutes must be above 0, not {request.minutes:g}.")
+    if seed < 0:
+        problems.add(f"--seed must be 0 or more, not {seed}.")
+
+    fixed = dict(saved.settings) if saved else {}
+    if request.effort:
+        fixed.pop("schedule.steps", None)
+    given = dict(request.settings)
+    if request.encoder:
+        encoder = request.encoder.removeprefix("timm/")
+        given["network.encoder"] = None if encoder == "none" else encoder
+    with problems.gather():
+        fixed = check_overrides(fixed, method.Options)
+    with problems.gather():
+        mine = {key: Decision(value, "Set by you.") for key, value in given.items()}
+        fixed |= check_overrides(mine, method.Options)
+    problems.raise_any()
+    return Choices(name, method, effort, seed, fixed)

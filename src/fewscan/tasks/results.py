@@ -1,0 +1,37 @@
+"""prediction.json: what `predict` did, so that `evaluate` can find the scans and the failures."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from fewscan.errors import InputError
+from fewscan.io.outputs import read_json, write_json
+
+RECORD = "prediction.json"
+
+
+class Prediction(BaseModel):
+    format: int = 1
+    task: str
+    scans: str
+    """The scans' folder, relative to the results."""
+    spacing: tuple[float, ...] | None
+    written: dict[str, str]
+    """Each scan's name, and its result's."""
+    failed: dict[str, str]
+    """Each scan that has no result, and why."""
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / RECORD, self.model_dump(mode="json"))
+
+    @classmethod
+    def find(cls, folder: Path) -> "Prediction | None":
+        """None for another tool's predictions."""
+        if not (folder / RECORD).is_file():
+            return None
+        try:
+            return cls.model_validate(read_json(folder / RECORD))
+        except ValidationError as error:
+            raise InputError(
+                f"{folder / RECORD}: fewscan did not write this. Remove it."
+            ) from error

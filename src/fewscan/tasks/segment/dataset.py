@@ -1,0 +1,189 @@
+"""Pairing scans with masks, checking them all, and measuring them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fewscan.cohort.anatomy import LabelledScan, Structure, measure_structures
+from fewscan.cohort.cases import Case, read_cases
+from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.fingerprint import ScanFacts, digest, measure_scan, mismatches
+from fewscan.cohort.splits import Split, split_cases
+from fewscan.errors import InputError, Problems, some
+from fewscan.io.formats import read_scan
+from fewscan.io.masks import MOST_CLASSES, label_values, read_mask
+from fewscan.io.scan import Grid, Scan
+from fewscan.parallel import try_files
+from fewscan.tasks.request import Request
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one scan and its mask, if it has one, were found to hold."""
+
+    grid: Grid
+    facts: ScanFacts
+    values: tuple[int, ...] = ()
+    structures: dict[int, Structure] | None = None
+    mask_digest: str = ""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    split: Split
+    masks: dict[str, Path]
+    """By the scan's name."""
+    surveys: dict[Case, Survey]
+    labels: tuple[int, ...]
+    """The user's label values, in rising order; the first is the background."""
+    spacing: tuple[float, ...] | None
+
+    def with_masks(self, cases: Sequence[Case]) -> list[Case]:
+        return [case for case in cases if case.name in self.masks]
+
+    def read(self, case: Case) -> tuple[Scan, np.ndarray | None]:
+        return _read(case, self.masks, self.spacing)
+
+    def for_planning(self) -> tuple[list[ScanFacts], list[LabelledScan]]:
+        """Only the scans that the final model learns from."""
+        surveys = [self.surveys[case] for case in self.split.final_train]
+        labelled = [
+            LabelledScan(s.facts, s.structures) for s in surveys if s.structures is not None
+        ]
+        return [survey.facts for survey in surveys], labelled
+
+    def digest(self) -> str:
+        rows = [
+            (
+                case.name,
+                case.group,
+                case.split,
+                s.facts.digest,
+                s.grid.affine.tolist(),
+                s.mask_digest,
+            )
+            for case, s in self.surveys.items()
+        ]
+        return hashlib.sha256(repr(rows).encode()).hexdigest()
+
+
+def load_dataset(request: Request, seed: int) -> Dataset:
+    """Read every file once, and raise all that is wrong with them together."""
+    problems = Problems()
+    images = find_images(request.scans, skip=[request.labels] if request.labels else [])
+    cases, masks = read_cases(images, None), {}
+    with problems.gather():
+        cases = read_cases(images, request.cases)
+    with problems.gather():
+        masks, strays = NameIndex(images).pair(_find_masks(request))
+        problems.add(
+            *(
+                f"{path}: this mask has no scan of the same name in {request.scans}. "
+                "Name it as its scan is named, or remove it."
+                for path in strays
+            )
+        )
+
+    def survey_all(chosen: list[Case], background: int) -> dict[Case, Survey]:
+        found, failed = try_files(
+            lambda case: _survey(case, masks, request.spacing, background),
+            chosen,
+            "Checking scans",
+            request.threads,
+        )
+        problems.add(*failed.values())
+        return found
+
+    surveys = survey_all(cases, 0)
+    problems.add(*mismatches({case.path: survey.facts for case, survey in surveys.items()}))
+    problems.add(
+        *mixed_conventions({masks[c.name]: s.values for c, s in surveys.items() if s.values})
+    )
+    problems.raise_any()
+    split = split_cases(cases, masks, {c.name: s.facts.digest for c, s in surveys.items()}, seed)
+    taught = [case for case in split.final_train if case.name in masks]
+    labels = _labels([surveys[case] for case in taught], request)
+    if labels[0] != 0:
+        surveys |= survey_all(taught, labels[0])
+    return Dataset(split, masks, surveys, labels, request.spacing)
+
+
+def mixed_conventions(values: dict[Path, tuple[int, ...]]) -> list[str]:
+    """Masks of 0 and 1 among masks of 0 and 255 would quietly become two classes."""
+    if {frozenset(found) - {0} for found in values.values()} - {frozenset()} != {
+        frozenset({1}),
+        frozenset({255}),
+    }:
+        return []
+    ones, whites = ([path for path, found in values.items() if v in found] for v in (1, 255))
+    return [
+        f"{some(ones)}: the foreground here is 1, but it is 255 in {some(whites)}. "
+        "Save all masks with the same values."
+    ]
+
+
+def _find_masks(request: Request) -> dict[str, Path]:
+    if request.labels is None:
+        raise InputError(
+            "No labels were given. Add --labels with a folder of masks named like the scans."
+        )
+    if request.labels.resolve() == request.scans.resolve():
+        raise InputError(
+            f"{request.labels}: this is the scans' folder. Keep the masks in their own."
+        )
+    masks = find_images(request.labels, skip=[request.scans], may_be_empty=True)
+    if not masks:
+        raise InputError(
+            f"{request.labels}: no labels were found here. Give a folder with a mask for at least "
+            "one scan, named like that scan."
+        )
+    return masks
+
+
+def _read(
+    case: Case, masks: dict[str, Path], spacing: tuple[float, ...] | None
+) -> tuple[Scan, np.ndarray | None]:
+    problems = Problems()
+    with problems.gather():
+        scan = read_scan(case.path, spacing)
+    with problems.gather():
+        mask = read_mask(masks[case.name], spacing) if case.name in masks else None
+    problems.raise_any()
+    return scan, mask.on(scan.grid, case.path) if mask else None
+
+
+def _survey(
+    case: Case, masks: dict[str, Path], spacing: tuple[float, ...] | None, background: int
+) -> Survey:
+    scan, mask = _read(case, masks, spacing)
+    facts = measure_scan(scan)
+    if mask is None:
+        return Survey(scan.grid, facts)
+    values, structures = label_values(mask, masks[case.name]), None
+    if case.split not in ("val", "test"):
+        in_world = facts.orientation.apply
+        structures = measure_structures(in_world(mask), in_world(scan.voxels[0]), facts, background)
+    return Survey(scan.grid, facts, values, structures, digest(mask))
+
+
+def _labels(taught: list[Survey], request: Request) -> tuple[int, ...]:
+    labels = tuple(sorted({value for survey in taught for value in survey.values}))
+    if not taught:
+        raise InputError(
+            f"{request.labels}: every mask here belongs to a validation or test scan of "
+            f"{request.cases}. Label at least one training scan."
+        )
+    if len(labels) < 2:
+        raise InputError(
+            f"{request.labels}: the training masks hold nothing but {labels[0]}. "
+            "Label a structure in at least one training scan."
+        )
+    if len(labels) > MOST_CLASSES:
+        raise InputError(
+            f"{request.labels}: the masks hold {len(labels)} different values, and the limit is "
+            f"{MOST_CLASSES} classes. Give each class one value in all masks."
+        )
+    return labels

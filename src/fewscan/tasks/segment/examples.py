@@ -1,0 +1,65 @@
+"""The cached scans of a run, and the labels that the model gives the unlabelled ones."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fewscan.cohort.cases import Case
+from fewscan.parallel import map_files
+from fewscan.planning.settings import Preprocessing
+from fewscan.preprocessing.cache import CachedArray
+from fewscan.preprocessing.pipeline import prepare
+from fewscan.preprocessing.resample import resize_to_classes
+from fewscan.progress import progress_bar
+from fewscan.tasks.segment.crops import Example, find_places
+from fewscan.tasks.segment.dataset import Dataset
+from fewscan.tasks.segment.model import SegmentationModel
+
+
+def cache_examples(
+    dataset: Dataset, cases: Sequence[Case], settings: Preprocessing, folder: Path, threads: int
+) -> dict[Case, Example]:
+    """Prepare each scan afresh, so that a changed file is never served from an old cache."""
+    indices = np.zeros(max(dataset.labels) + 1, dtype=np.uint8)
+    indices[list(dataset.labels)] = range(len(dataset.labels))
+
+    def cache(number: int) -> Example:
+        scan, mask = dataset.read(cases[number])
+        voxels, frame = prepare(scan, settings, cases[number].path)
+        image = CachedArray.store(folder / f"{number}.image", voxels)
+        if mask is None:
+            return Example(image)
+        classes = frame.enter_classes(indices[mask])
+        stored = CachedArray.store(folder / f"{number}.classes", classes)
+        return Example(image, stored, find_places(classes, settings.dimensions))
+
+    return dict(
+        zip(cases, map_files(cache, range(len(cases)), "Preparing scans", threads), strict=True)
+    )
+
+
+def within_allowance(
+    examples: Sequence[Example], voxels: float, rng: np.random.Generator
+) -> list[Example]:
+    """A random choice of examples, of about `voxels` in all, and never none."""
+    shuffled = [examples[index] for index in rng.permutation(len(examples))]
+    sizes = np.cumsum([math.prod(example.image.shape[1:]) for example in shuffled])
+    return shuffled[: np.searchsorted(sizes, voxels) + 1]
+
+
+def pseudo_label(model: SegmentationModel, examples: Sequence[Example]) -> list[Example]:
+    labelled = []
+    with progress_bar("Labelling unlabelled scans", len(examples)) as bar:
+        for example in examples:
+            maps = model.maps(example.image.open())
+            raw = resize_to_classes(maps, maps.shape[1:])
+            classes = CachedArray.store(
+                example.image.path.with_suffix(".pseudo"), model.cleaned(raw)
+            )
+            # Places come from before the clean-up, so that crops visit what fooled the model.
+            places = find_places(raw, model.description.preprocessing.dimensions)
+            labelled.append(Example(example.image, classes, places))
+            bar.update()
+    return labelled

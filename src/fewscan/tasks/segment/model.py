@@ -1,0 +1,134 @@
+"""A trained segmentation model."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, ValidationError
+
+from fewscan.errors import InputError
+from fewscan.inference.cleanup import keep_largest
+from fewscan.inference.tiles import predict_maps
+from fewscan.io.masks import label_type
+from fewscan.io.scan import Scan
+from fewscan.networks.base import Segmenter
+from fewscan.networks.build import build_segmenter
+from fewscan.planning.settings import Inference, Network, Preprocessing, Settings
+from fewscan.preprocessing.pipeline import prepare
+from fewscan.tasks.inputs import as_scan
+from fewscan.tasks.model_folder import DESCRIPTION, WEIGHTS, write_description
+from fewscan.training.hardware import Hardware, choose_hardware
+from fewscan.training.runner import torch_runner
+from fewscan.training.tensors import load_tensors, save_tensors
+
+Source = str | PathLike[str] | Scan | np.ndarray
+
+
+class Description(Settings):
+    """What model.json says of a segmentation model."""
+
+    classes: tuple[Annotated[int, Field(ge=0, lt=2**16)], ...]
+    """The user's label values, one for each output of the network. The first is background."""
+    preprocessing: Preprocessing
+    network: Network
+    inference: Inference
+
+
+class SegmentationModel:
+    """Get one from `fewscan.train` or `fewscan.load`."""
+
+    task = "segment"
+
+    def __init__(self, description: Description, network: Segmenter, hardware: Hardware) -> None:
+        self.description = description
+        self.network = hardware.place(network, description.preprocessing.dimensions).eval()
+        self.hardware = hardware
+
+    def __repr__(self) -> str:
+        return (
+            f"<SegmentationModel of labels {self.classes}, {self.description.preprocessing.layout}>"
+        )
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        return self.description.classes
+
+    def predict(
+        self,
+        scan: Source,
+        spacing: float | Sequence[float] | None = None,
+        *,
+        affine: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The mask of a file, a `Scan` or an array, in the user's label values, on the same grid.
+
+        An array is (rows, columns) or (i, j, k), with any channels last. It needs its `spacing` in
+        mm if the model works in mm, and is taken to lie as the training files did, unless its
+        `affine` is given instead. A 2D image gives a 2D mask.
+        """
+        found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
+        return self.segment(found, source)[0].reshape(shape)
+
+    def uncertainty(
+        self,
+        scan: Source,
+        spacing: float | Sequence[float] | None = None,
+        *,
+        affine: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """As `predict`, but a float32 map from 0 (sure) to 1."""
+        found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
+        return self.segment(found, source, uncertainty=True)[1].reshape(shape)
+
+    def segment(self, scan: Scan, source: object, *, uncertainty: bool = False) -> list[np.ndarray]:
+        """The (i, j, k) mask, and the uncertainty if asked. `source` names the scan in errors."""
+        image, frame = prepare(scan, self.description.preprocessing, source)
+        maps, count = self.maps(image, uncertainty=uncertainty), len(self.classes)
+        values = np.array(self.classes, dtype=label_type(max(self.classes)))
+        mask = values[self.cleaned(frame.leave_classes(maps[:count]))]
+        return [mask, *(frame.leave(extra).clip(0, 1) for extra in maps[count:])]
+
+    def maps(self, image: np.ndarray, *, uncertainty: bool = False) -> np.ndarray:
+        """Class probabilities for a prepared image, in the network's frame."""
+        run = torch_runner(self.network, self.hardware, uncertainty=uncertainty)
+        return predict_maps(image, run, self.description.preprocessing, self.description.inference)
+
+    def cleaned(self, classes: np.ndarray) -> np.ndarray:
+        single = self.description.inference.keep_largest
+        return keep_largest(
+            classes, [i for i, value in enumerate(self.classes) if i and value in single]
+        )
+
+    def use_weights(self, path: Path) -> None:
+        try:
+            self.network.load_state_dict(load_tensors(path)[0])
+        except RuntimeError as error:
+            raise InputError(
+                f"{path}: these weights do not fit the network in {DESCRIPTION}. "
+                "Restore both files from a copy."
+            ) from error
+
+    def save(self, folder: Path) -> None:
+        save_tensors(folder / WEIGHTS, self.network.state_dict())
+        write_description(folder, self.task, self.description.model_dump(mode="json"))
+
+
+def load(
+    folder: Path, content: dict[str, Any], device: str, threads: int | None
+) -> SegmentationModel:
+    try:
+        description = Description.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{folder / DESCRIPTION}: {'.'.join(map(str, first['loc']))} is wrong "
+            f"({first['msg']}). Restore the file from a copy."
+        ) from error
+    network = build_segmenter(
+        description.network, description.preprocessing, len(description.classes)
+    )
+    model = SegmentationModel(description, network, choose_hardware(device, threads))
+    model.use_weights(folder / WEIGHTS)
+    return model

@@ -1,0 +1,95 @@
+"""Segmentation scores in words, tables and figures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fewscan.metrics.intervals import FEWEST_PATIENTS
+from fewscan.report import figures
+from fewscan.report.page import Cell, Picture, Section, Table
+from fewscan.tasks.segment.overlays import example_pictures
+from fewscan.tasks.segment.scores import SHARES, Evaluation
+
+Scores = Sequence[dict[str, Any]]
+
+_COLUMNS = {
+    "dice": "Dice",
+    "jaccard": "Jaccard",
+    "surface_dice": "Surface Dice",
+    "hd95": "HD95",
+    "asd": "ASD",
+    "volume_error": "Size error",
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict(scores: Scores) -> str:
+    if not scores:
+        return "No score: neither the true masks nor the predictions hold any structure."
+    dice = scores[0]
+    if dice["low"] is None:
+        spread = f"an interval needs {FEWEST_PATIENTS} patients"
+    else:
+        spread = f"95% interval {_interval(dice)}"
+    return f"Mean Dice {dice['value']:.3f} ({spread})"
+
+
+def whom(evaluation: Evaluation) -> str:
+    scans = count(len(evaluation.scans), "scan")
+    if all(scan.pair.case.patient for scan in evaluation.scans):
+        return f"{scans} of {count(evaluation.patients, 'patient')}"
+    return f"{scans} (split by scan, as patients are unknown)"
+
+
+def score_table(evaluation: Evaluation, scores: Scores) -> Table:
+    entries = {(entry["class"], entry["metric"]): entry for entry in scores}
+    units = {metric: evaluation.unit(metric) for metric in _COLUMNS}
+    headings = [f"{name}, {units[m]}" if units[m] else name for m, name in _COLUMNS.items()]
+    rows = [
+        [
+            Cell("Mean" if label is None else f"Label {label}", count(dice["scans"], "scan")),
+            *(_cell(entries[label, metric]) for metric in _COLUMNS),
+        ]
+        for (label, metric), dice in entries.items()
+        if metric == "dice"
+    ]
+    return Table(["", *headings], rows)
+
+
+def score_sections(evaluation: Evaluation, scores: Scores) -> list[Section]:
+    if not scores:
+        return []
+    failures = evaluation.failures()
+    notes = [
+        "Each figure is a mean over scans. Beneath it is its 95% interval, from resampling "
+        "patients; it does not cover how much another seed would change the model.",
+        f"Structures missed altogether: {failures['missed']}. Found where there is none: "
+        f"{failures['invented']}. Either scores no overlap, and the image's diagonal as its "
+        f"distance. Scans rightly left empty, which enter no mean: "
+        f"{failures['rightly_empty_scans']}. Surface Dice allows "
+        f"{evaluation.tolerance:g} {evaluation.unit('asd')}.",
+    ]
+    dice = {
+        f"Label {value}": [s.by_class[value].dice for s in evaluation.scans if value in s.by_class]
+        for value in evaluation.classes
+    }
+    curve = Picture(figures.share_reaching(dice, "Dice"), "How many scans reach each Dice.")
+    key = [(figures.colour(index), name) for index, name in enumerate(dice)]
+    return [
+        Section("Scores", notes, score_table(evaluation, scores), [curve]),
+        Section("Best, median and worst", pictures=example_pictures(evaluation), key=key),
+    ]
+
+
+def _cell(entry: dict[str, Any]) -> Cell:
+    return Cell(_number(entry, "value"), "" if entry["low"] is None else _interval(entry))
+
+
+def _interval(entry: dict[str, Any]) -> str:
+    return f"{_number(entry, 'low')} to {_number(entry, 'high')}"
+
+
+def _number(entry: dict[str, Any], key: str) -> str:
+    return f"{entry[key]:.{3 if entry['metric'] in SHARES else 2}f}"

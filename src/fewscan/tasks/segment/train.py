@@ -1,0 +1,171 @@
+"""Training a segmentation model."""
+
+import json
+import math
+import time
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fewscan.cohort.cases import Case
+from fewscan.errors import some
+from fewscan.io.outputs import claim
+from fewscan.planning.draft import Decision
+from fewscan.preprocessing.pipeline import frame_for
+from fewscan.progress import log
+from fewscan.tasks.model_folder import PLAN, WEIGHTS, RunFolder
+from fewscan.tasks.request import Request
+from fewscan.tasks.segment.crops import CropSampler
+from fewscan.tasks.segment.examples import cache_examples, pseudo_label, within_allowance
+from fewscan.tasks.segment.held_out import score_cases, write_training_report
+from fewscan.tasks.segment.model import Description, SegmentationModel
+from fewscan.tasks.segment.setup import Setup, set_up
+from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
+from fewscan.training.loop import Trainer
+
+_PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
+_SECONDS_TO_FINISH = 1.5  # for the report and for saving
+_SHOWN = (
+    "preprocessing.layout",
+    "preprocessing.spacing",
+    "preprocessing.normalisation",
+    "sampling.crop",
+    "augmentation.mirror",
+    "inference.keep_largest",
+)
+
+
+def train(request: Request) -> SegmentationModel:
+    with torch.random.fork_rng(devices=[]):
+        setup = set_up(request)
+        plan, folder = setup.plan, RunFolder(request.output)
+        description = Description(
+            classes=setup.dataset.labels,
+            preprocessing=plan.preprocessing,
+            network=plan.network,
+            inference=plan.inference,
+        )
+        model = SegmentationModel(description, deepcopy(setup.network), setup.hardware)
+        with claim(request.output), setup.hardware.in_use():
+            folder.check(resume=request.resume, overwrite=request.overwrite)  # now that it is ours
+            if folder.begin(setup.saved.run, resume=request.resume):
+                _announce(setup)
+                _Run(request, setup, model, folder).complete()
+            model.use_weights(request.output / WEIGHTS)
+    return model
+
+
+class _Run:
+    """`model` is the run's means of predicting: it takes whichever weights are needed."""
+
+    def __init__(
+        self, request: Request, setup: Setup, model: SegmentationModel, folder: RunFolder
+    ) -> None:
+        self.setup, self.model, self.folder = setup, model, folder
+        self.dataset, self.plan = setup.dataset, setup.plan
+        cases = [
+            case
+            for case in self.dataset.split.final_train
+            if case.name in self.dataset.masks or self.is_unlabelled(case)
+        ]
+        self.examples = cache_examples(
+            self.dataset,
+            cases,
+            self.plan.preprocessing,
+            folder.work / "cache",
+            setup.hardware.threads,
+        )
+        self.trainer = Trainer(
+            setup.hardware.place(setup.network, self.plan.preprocessing.dimensions),
+            setup.method,
+            setup.hardware,
+            seed=setup.saved.seed,
+            checkpoint=folder.checkpoint,
+            logs=folder.folder / "logs" / setup.saved.run[:8],
+            started=request.started,
+            minutes=request.minutes,
+        )
+
+    def is_unlabelled(self, case: Case) -> bool:
+        return self.plan.sampling.use_unlabelled and case.name not in self.dataset.masks
+
+    def complete(self) -> None:
+        split, work, results = self.dataset.split, self.folder.work, self.folder.results
+        rounds = plan_rounds(self.setup.method.stages(), split, work, self.is_unlabelled)
+        run_rounds(self.trainer, rounds, work, self.batches)
+
+        self.model.use_weights(weights_at(work, RELEASE if split.drawn else 1.0))
+        validation = score_cases(self.model, self.dataset, split.validation, work / "validation")
+        self.model.use_weights(weights_at(work, 1.0))
+        test = score_cases(self.model, self.dataset, split.test, work / "test")
+
+        saved, history = self.setup.saved, self.trainer.history
+        if self.trainer.pace.deadline is not None:
+            saved.settings["schedule.steps"] = Decision(history.step, "What fitted into --minutes.")
+        saved.save(results / PLAN)
+        self.model.save(results)
+        write_training_report(results, self.setup, history, validation, test)
+        self.folder.publish()
+
+    def batches(self, this: Round) -> CropSampler:
+        sampling, pace = self.plan.sampling, self.trainer.pace
+        labelled = [self.examples[case] for case in self.dataset.with_masks(this.cases)]
+        others = [self.examples[case] for case in this.cases if self.is_unlabelled(case)]
+        if this.stage.unlabelled == "pseudo":
+            trained = (
+                (this.stage.end - this.start)
+                * pace.steps
+                * sampling.batch
+                * math.prod(sampling.crop)
+            )
+            allowance = _PSEUDO_LABEL_SHARE * trained / len(self.plan.inference.views)
+            rng = np.random.default_rng([self.setup.saved.seed, this.number, 1])
+            self.model.use_weights(this.weights)
+            others = pseudo_label(self.model, within_allowance(others, allowance, rng))
+        if pace.deadline is not None:
+            pace.reserve = _SECONDS_TO_FINISH + self.seconds_to_score(this.weights)
+        return CropSampler(self.plan, labelled, others, this.stage.labelled_rows(sampling.batch))
+
+    def seconds_to_score(self, weights: Path) -> float:
+        """Rehearse on training scans what the held-out ones will take."""
+        split, surveys = self.dataset.split, self.dataset.surveys
+        held_out = self.dataset.with_masks(split.validation + split.test)
+        if not held_out:
+            return 0.0
+        if weights.exists():
+            self.model.use_weights(weights)
+        trial, began = self.dataset.with_masks(split.train)[:2], time.monotonic()
+        score_cases(self.model, self.dataset, trial, self.folder.work / "rehearsal")
+        done, to_do = (
+            sum(
+                math.prod(frame_for(surveys[c].grid, self.plan.preprocessing, c.path).shape)
+                for c in cases
+            )
+            for cases in (trial, held_out)
+        )
+        return (time.monotonic() - began) * to_do / done
+
+
+def _announce(setup: Setup) -> None:
+    dataset, split, settings = setup.dataset, setup.dataset.split, setup.saved.settings
+    labelled = len(dataset.with_masks(split.final_train))
+    log.info(
+        "%d labelled and %d unlabelled training scans; %d for validation and %d for the test.",
+        labelled,
+        len(split.final_train) - labelled,
+        len(dataset.with_masks(split.validation)),
+        len(dataset.with_masks(split.test)),
+    )
+    log.info(
+        "Label %d is background; learning %s.", dataset.labels[0], some(dataset.labels[1:], 12)
+    )
+    for key in _SHOWN:
+        log.info(
+            "  %s = %s. %s",
+            key.split(".")[1],
+            json.dumps(settings[key].value),
+            settings[key].reason,
+        )
+    log.info("Training %s on %s.", setup.saved.method, setup.hardware)

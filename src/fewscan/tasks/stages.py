@@ -1,0 +1,60 @@
+"""Taking a trainer through a method's stages, and letting held-out patients in near the end."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fewscan.cohort.cases import Case
+from fewscan.cohort.splits import Split
+from fewscan.methods.base import Stage
+from fewscan.training.loop import Draw, Trainer
+from fewscan.training.tensors import save_tensors
+
+RELEASE = 0.7
+"""The progress at which the model is kept for scoring, and drawn validation patients join in."""
+_NAMES = {"none": "labels only", "raw": "with unlabelled scans", "pseudo": "with pseudo-labels"}
+
+
+@dataclass(frozen=True)
+class Round:
+    """A stage, with who takes part in it."""
+
+    number: int
+    stage: Stage
+    start: float
+    cases: Sequence[Case]
+    weights: Path
+    """The averaged model as it was when the round began."""
+
+
+def plan_rounds(
+    stages: Sequence[Stage], split: Split, work: Path, is_unlabelled: Callable[[Case], bool]
+) -> list[Round]:
+    rounds, start = [], 0.0
+    for end in sorted({stage.end for stage in stages} | ({RELEASE} if split.drawn else set())):
+        stage = replace(next(stage for stage in stages if stage.end >= end), end=end)
+        cases = split.final_train if start >= RELEASE else split.train
+        if not any(map(is_unlabelled, cases)):
+            stage = replace(stage, unlabelled="none")
+        rounds.append(Round(len(rounds), stage, start, cases, weights_at(work, start)))
+        start = end
+    return rounds
+
+
+def weights_at(work: Path, progress: float) -> Path:
+    return work / f"average-at-{progress}.safetensors"
+
+
+def run_rounds(
+    trainer: Trainer, rounds: Sequence[Round], work: Path, batches: Callable[[Round], Draw]
+) -> None:
+    """`batches` may use a round's `weights`: a resumed run then gets the very same batches."""
+    for this in rounds:
+        ending = weights_at(work, this.stage.end)
+        if trainer.history.progress < this.stage.end:
+            label = f"Stage {this.number + 1} of {len(rounds)}, {_NAMES[this.stage.unlabelled]}"
+            trainer.run(this.stage, batches(this), label)
+        elif ending.exists():
+            continue
+        save_tensors(ending, trainer.learner.average.state_dict())
+        trainer.save()

@@ -1,0 +1,91 @@
+"""Choosing the device, its precision and its threads."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from fewscan.errors import FewscanError, InputError
+from fewscan.parallel import granted_cores
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bfloat16: bool
+    threads: int
+
+    def __str__(self) -> str:
+        name = f"{self.threads} CPU threads" if self.device.type == "cpu" else str(self.device)
+        return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
+
+    def place(self, network: Module, axes: int) -> Module:
+        """Move a network to the device, with its channels last where that is faster."""
+        network.to(self.device)
+        if self.device.type != "mps":
+            layout = torch.channels_last if axes == 2 else torch.channels_last_3d
+            network.to(memory_format=layout)  # type: ignore[call-overload]
+        return network
+
+    def autocast(self) -> torch.autocast:
+        kind = self.device.type if self.bfloat16 else "cpu"
+        return torch.autocast(kind, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Apply the thread count and the device, and leave the caller's as they were."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        index = self.device.index if self.device.type == "cuda" else None
+        try:
+            with torch.cuda.device(-1 if index is None else index):
+                yield
+        except torch.OutOfMemoryError as error:
+            raise FewscanError(
+                f"{self.device} ran out of memory. Free it, or give --device cpu; in training, a "
+                "smaller --set batch=N or --set crop=[N,N] also helps."
+            ) from error
+        finally:
+            torch.set_num_threads(threads)
+
+
+def choose_hardware(device: str, threads: int | None, precision: str = "auto") -> Hardware:
+    """`device` is auto, cpu, mps, cuda or cuda:N."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+    name = {"auto": present[0], "cuda": "cuda:0"}.get(device.lower(), device.lower())
+    if name not in present:
+        raise InputError(f"The device '{device}' is not available. Use auto, {', '.join(present)}.")
+    if threads is not None and threads < 1:
+        raise InputError(f"--threads must be at least 1, not {threads}.")
+    chosen = torch.device(name)
+    bfloat16 = has_native_bfloat16(chosen) if precision == "auto" else precision == "bfloat16"
+    return Hardware(chosen, bfloat16, threads or granted_cores())
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's memory back, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 256 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)

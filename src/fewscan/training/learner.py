@@ -1,0 +1,78 @@
+"""A network with its optimiser and its running average."""
+
+from collections import defaultdict
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from fewscan.planning.settings import Schedule
+
+
+def learning_rate(schedule: Schedule, progress: float) -> float:
+    """A linear warm-up, times (1 − progress) to the schedule's power."""
+    warm = min(1.0, 0.02 + progress / schedule.warmup) if schedule.warmup else 1.0
+    return float(schedule.rate * warm * (1 - progress) ** schedule.decay_power)
+
+
+class Learner:
+    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
+        self.network = network.train()
+        self.average = deepcopy(network).eval().requires_grad_(False)
+        self.schedule = schedule
+        self.optimiser = _optimiser(network, schedule)
+        self._current, self._averaged = (
+            [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
+            for module in (self.network, self.average)
+        )
+
+    def set_rate(self, progress: float) -> None:
+        rate = learning_rate(self.schedule, progress)
+        for group in self.optimiser.param_groups:
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate)
+            else:
+                group["lr"] = rate
+
+    def update_average(self, steps_done: int) -> None:
+        """Batch-norm statistics are averaged too. Early on, the average forgets faster."""
+        decay = min(self.schedule.averaging, steps_done / (steps_done + 10))
+        get_ema_multi_avg_fn(decay)(self._averaged, self._current, None)
+
+    def state(self) -> dict[str, Tensor]:
+        parts = {"network": self.network.state_dict(), "average": self.average.state_dict()}
+        parts |= self.optimiser.state_dict()["state"]  # by the parameter's number
+        return {
+            f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in state.items():
+            part, name = key.split("/")
+            parts[part][name] = tensor
+        self.network.load_state_dict(parts.pop("network"))
+        self.average.load_state_dict(parts.pop("average"))
+        weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
+        for number, tensors in parts.items():
+            weight = weights[int(number)]
+            # Fused optimisers walk through memory, so moments need their weight's own layout.
+            self.optimiser.state[weight] = {
+                name: torch.empty_like(weight).copy_(t) if t.ndim else t.to(weight.device)
+                for name, t in tensors.items()
+            }
+
+
+def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    weights = list(network.parameters())
+    on_cuda = weights[0].is_cuda
+    # A replayed CUDA graph sees changes to a tensor, but not to a number.
+    rate = torch.tensor(schedule.rate, device=weights[0].device) if on_cuda else schedule.rate
+    if schedule.optimiser == "sgd":
+        return torch.optim.SGD(weights, rate, 0.9, weight_decay=schedule.weight_decay, fused=True)
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1], "weight_decay": schedule.weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=on_cuda)

@@ -1,0 +1,116 @@
+"""The training loop."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, nn
+from torch.utils.tensorboard import SummaryWriter
+
+from fewscan.errors import FewscanError
+from fewscan.methods.base import Method, Stage
+from fewscan.progress import log, progress_bar
+from fewscan.training.hardware import Hardware, keep_freed_memory
+from fewscan.training.learner import Learner, learning_rate
+from fewscan.training.pace import Pace
+from fewscan.training.stepper import Stepper
+from fewscan.training.tensors import load_tensors, save_tensors
+
+Draw = Callable[[np.random.Generator], dict[str, np.ndarray]]
+"""Makes one batch, with no source of chance but the generator."""
+
+_STEPS_A_RECORD = 10
+
+
+@dataclass
+class History:
+    step: int = 0
+    progress: float = 0.0
+    seconds: float = 0.0
+    """Spent by the command until the last checkpoint."""
+    losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+
+
+class Trainer:
+    """Trains a network stage by stage, and carries on from its checkpoint if there is one.
+
+    Each step's chance comes from the seed and the step's number alone. So a checkpoint needs no
+    random state, and a resumed run repeats the unbroken one exactly.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        method: Method,
+        hardware: Hardware,
+        *,
+        seed: int,
+        checkpoint: Path,
+        logs: Path,
+        started: float,
+        minutes: float | None,
+    ) -> None:
+        keep_freed_memory()
+        self.learner = Learner(network, method.plan.schedule)
+        self.history = History()
+        if checkpoint.exists():
+            state, note = load_tensors(checkpoint)
+            self.learner.restore(state)
+            self.history = History(**json.loads(note))
+            log.info("Resuming from step %d.", self.history.step)
+        self._started = started - self.history.seconds
+        deadline = None if minutes is None else self._started + 60 * minutes
+        self.pace = Pace(method.plan.schedule.steps, deadline)
+        self._method, self._hardware, self._seed = method, hardware, seed
+        self._checkpoint, self._logs = checkpoint, logs
+
+    def run(self, stage: Stage, draw: Draw, label: str) -> None:
+        """Train to the end of `stage`."""
+        history, pace = self.history, self.pace
+        stepper = Stepper(self.learner, self._method, stage, self._hardware)
+        saved = last = time.monotonic()
+        with (
+            SummaryWriter(str(self._logs), purge_step=history.step + 1, flush_secs=10) as board,
+            progress_bar(label, pace.steps, done=history.step) as bar,
+        ):
+            while history.progress < stage.end:
+                rng = np.random.default_rng([self._seed, history.step])
+                self._hardware.seed(int(rng.integers(2**62)))
+                losses = stepper(draw(rng), history.progress)
+                self.learner.update_average(history.step)
+                history.step += 1
+                now = time.monotonic()
+                history.progress, last = (
+                    pace.advance(history.step, history.progress, now - last),
+                    now,
+                )
+                if history.step % _STEPS_A_RECORD == 0 or history.progress >= stage.end:
+                    bar.set_postfix_str(f"loss {self._record(losses, board):.3f}", refresh=False)
+                    if now - saved >= self.learner.schedule.checkpoint_seconds:
+                        self.save()
+                        saved = now
+                bar.total = pace.steps
+                bar.update()
+
+    def save(self) -> None:
+        self.history.seconds = time.monotonic() - self._started
+        save_tensors(self._checkpoint, self.learner.state(), json.dumps(asdict(self.history)))
+
+    def _record(self, losses: dict[str, Tensor], board: SummaryWriter) -> float:
+        step = self.history.step
+        values = {name: loss.item() for name, loss in losses.items()}
+        if not math.isfinite(total := sum(values.values())):
+            raise FewscanError(
+                f"Training diverged: the loss is {total} at step {step}. Train again with "
+                f"--overwrite and a lower rate, such as "
+                f"--set rate={self.learner.schedule.rate / 5:g}."
+            )
+        for name, value in values.items():
+            self.history.losses.setdefault(name, []).append((step, round(value, 5)))
+            board.add_scalar(f"loss/{name}", value, step)
+        board.add_scalar("rate", learning_rate(self.learner.schedule, self.history.progress), step)
+        return total

@@ -1,0 +1,30 @@
+"""How far each step moves through the schedule: by count, or by the clock."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+_FEWEST_STEPS = 30  # however late it is, the rate still falls gradually
+
+
+@dataclass
+class Pace:
+    steps: int
+    """The plan's. With a deadline, the latest estimate of how many will have been done by then."""
+    deadline: float | None = None
+    """On `time.monotonic`."""
+    reserve: float = 0.0
+    """Seconds to leave before the deadline, for the work that follows training."""
+    _durations: deque[float] = field(default_factory=lambda: deque(maxlen=50))
+
+    def advance(self, steps_done: int, progress: float, seconds: float) -> float:
+        """The progress, from 0 to 1, after a step that took `seconds`."""
+        if self.deadline is None:
+            return steps_done / self.steps
+        self._durations.append(seconds)
+        # The median passes over the first steps, which are slow while kernels are chosen.
+        typical = sorted(self._durations)[(len(self._durations) - 1) // 2]
+        affordable = max(0, int((self.deadline - self.reserve - time.monotonic()) / typical))
+        progress = min(1.0, progress + min((1 - progress) / (affordable + 1), 1 / _FEWEST_STEPS))
+        self.steps = steps_done + (max(affordable, 1) if progress < 1 else 0)
+        return progress

@@ -1,0 +1,82 @@
+"""One optimisation step, run as it comes or replayed as a CUDA graph."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewscan.methods.base import Method, Stage, Step
+from fewscan.training.hardware import Hardware
+from fewscan.training.learner import Learner
+
+_STEPS_BEFORE_CAPTURE = 3  # in which the optimiser and cuDNN set themselves up
+
+
+class _MixedPrecision:
+    """Runs a network's own calls under autocast, so that augmentation and losses stay float32."""
+
+    def __init__(self, network: nn.Module, hardware: Hardware) -> None:
+        self._network, self._autocast = network, hardware.autocast()
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        return self._autocast(self._network)(*inputs)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._autocast(getattr(self._network, name))
+
+
+class Stepper:
+    """Steps of one stage, whose batches all have the same shapes."""
+
+    def __init__(self, learner: Learner, method: Method, stage: Stage, hardware: Hardware) -> None:
+        self._learner, self._method, self._device = learner, method, hardware.device
+        self._step = Step(
+            network=_MixedPrecision(learner.network, hardware),
+            teacher=_MixedPrecision(learner.average, hardware),
+            batch={},
+            stage=stage,
+            progress=torch.zeros((), device=hardware.device),
+        )
+        self._replayable = hardware.device.type == "cuda" and method.stays_on_device
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._losses: dict[str, Tensor] = {}
+        self._done = 0
+
+    def __call__(self, batch: dict[str, np.ndarray], progress: float) -> dict[str, Tensor]:
+        """Learn from `batch`. The losses returned hold until the next call."""
+        self._learner.set_rate(progress)
+        self._step.progress.fill_(progress)
+        for name, array in batch.items():
+            tensor = torch.from_numpy(array)
+            if name not in self._step.batch:
+                self._step.batch[name] = torch.empty_like(tensor, device=self._device)
+            self._step.batch[name].copy_(tensor)
+        if self._replayable:
+            self._run_on_cuda()
+        else:
+            self._run()
+        self._done += 1
+        return self._losses
+
+    def _run(self) -> None:
+        self._learner.optimiser.zero_grad()
+        losses = self._method.losses(self._step)
+        torch.stack(list(losses.values())).sum().backward()
+        self._learner.optimiser.step()
+        self._losses = {name: loss.detach() for name, loss in losses.items()}
+
+    def _run_on_cuda(self) -> None:
+        """Launching a small step's kernels one by one takes longer than running them."""
+        if self._done < _STEPS_BEFORE_CAPTURE:
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                self._run()
+            torch.cuda.current_stream().wait_stream(side)
+            return
+        if self._graph is None:
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._run()
+        self._graph.replay()
