@@ -3,12 +3,22 @@
 from typing import TYPE_CHECKING, Any
 
 from fewscan.errors import FewscanError, InputError
+from fewscan.version import __version__
 
 if TYPE_CHECKING:
     from fewscan.api import demo, evaluate, load, predict, read, train
 
-__version__ = "0.1.0"
-__all__ = ["FewscanError", "InputError", "demo", "evaluate", "load", "predict", "read", "train"]
+__all__ = [
+    "FewscanError",
+    "InputError",
+    "__version__",
+    "demo",
+    "evaluate",
+    "load",
+    "predict",
+    "read",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -48,7 +48,7 @@ def _tiled(batch: np.ndarray, run: Runner, settings: Inference) -> np.ndarray:
     if settings.pad and lacking.any():
         padded = np.pad(batch, [(0, 0), (0, 0), *((n // 2, n - n // 2) for n in lacking)])
         inner = (slice(n // 2, n // 2 + size) for n, size in zip(lacking, shape, strict=True))
-        return _tiled(padded, run, settings)[(..., *inner)]
+        return _tiled(padded, run, settings)[:, :, *inner]
     tile = np.minimum(settings.tile, shape).tolist()
     starts = [tile_starts(*axis) for axis in zip(shape, tile, settings.stride, strict=True)]
     if all(len(along) == 1 for along in starts):
@@ -56,12 +56,12 @@ def _tiled(batch: np.ndarray, run: Runner, settings: Inference) -> np.ndarray:
     weight = reduce(np.multiply, np.ix_(*(_profile(side, settings.taper) for side in tile)))
     total, weights = None, np.zeros(shape, dtype=np.float32)
     for corner in product(*starts):
-        box = (..., *(slice(start, start + side) for start, side in zip(corner, tile, strict=True)))
-        maps = _averaged_views(batch[box], run, settings.views)
+        box = [slice(start, start + side) for start, side in zip(corner, tile, strict=True)]
+        maps = _averaged_views(batch[:, :, *box], run, settings.views)
         if total is None:
             total = np.zeros((*maps.shape[:2], *shape), dtype=np.float32)
-        total[box] += maps * weight
-        weights[box] += weight
+        total[:, :, *box] += maps * weight
+        weights[*box] += weight
     assert total is not None
     total /= weights
     return total
@@ -74,7 +74,7 @@ def _profile(side: int, taper: bool) -> np.ndarray:
 
 def _averaged_views(batch: np.ndarray, run: Runner, views: Sequence[Sequence[int]]) -> np.ndarray:
     def view(mirrored: Sequence[int]) -> np.ndarray:
-        axes = [axis - 3 for axis in mirrored]
+        axes = tuple(axis - 3 for axis in mirrored)
         return np.flip(run(np.array(np.flip(batch, axes), dtype=np.float32, order="C")), axes)
 
     return np.asarray(reduce(np.add, map(view, views)) / len(views))

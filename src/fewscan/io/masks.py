@@ -114,7 +114,7 @@ def _reordered(values: np.ndarray, to_own: np.ndarray, shape: tuple[int, ...]) -
     corners = np.array([(*corner, 1) for corner in product(*((0, n - 1) for n in shape))]).T
     if np.abs((to_own[:3] - exact) @ corners).max() > _ROUNDING:
         return None
-    return np.flip(values.transpose(order), flipped)
+    return np.flip(values.transpose(order), tuple(flipped))
 
 
 def _size(grid: Grid) -> str:

@@ -52,7 +52,7 @@ class Orientation:
         return affine
 
     def _flip(self, array: np.ndarray) -> np.ndarray:
-        return np.flip(array, [axis - 3 for axis, flip in enumerate(self.flipped) if flip])
+        return np.flip(array, tuple(axis - 3 for axis, flip in enumerate(self.flipped) if flip))
 
 
 def slices_first(axis: int) -> tuple[int, ...]:

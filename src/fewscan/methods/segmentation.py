@@ -73,6 +73,7 @@ def _whole(planned: Plan) -> Decisions:
     decisions = because(reason, "schedule", steps=PAPER_STEPS[axes], precision="float32")
     decisions |= because(reason, "sampling", foreground_share=0.0)
     crop: tuple[int, ...]
+    stride: tuple[int, ...]
     if axes == 2:
         crop, stride, batch = (256, 256), (256, 256), 24
         decisions |= because(reason, "preprocessing", resize=crop, normalisation="minmax")

@@ -40,7 +40,7 @@ class Segmenter(nn.Module):
         maps = self.decode(features).float().contiguous().softmax(dim=1)
         if uncertainty:
             maps = torch.cat([maps, self.uncertainty(features, maps)], dim=1)
-        return maps[(..., *(slice(size) for size in shape))]
+        return maps[tuple(map(slice, (*maps.shape[:2], *shape)))]
 
     def uncertainty(self, features: list[Tensor], probabilities: Tensor) -> Tensor:
         """Entropy, as a share of its maximum."""

@@ -68,7 +68,7 @@ class TimmEncoder(nn.Module):
         if len(strides) < 2 or strides != [strides[0] * 2**n for n in range(len(strides))]:
             raise InputError(f"The encoder {name} has no feature pyramid. Use a convolutional one.")
         self.strides: list[int] = strides
-        self.widths: list[int] = self.model.feature_info.channels()
+        self.widths: list[int] = levels.channels()[: len(strides)]
         for label, values in (("mean", configuration.mean), ("deviation", configuration.std)):
             self.register_buffer(label, torch.tensor(values).mean())
 

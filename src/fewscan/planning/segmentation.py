@@ -153,11 +153,8 @@ def _plan_crops(draft: Draft, sizes: _Sizes, spacing: np.ndarray, dimensions: in
 
 def _plan_network(draft: Draft, dimensions: int) -> None:
     draft.decide("network.architecture", "light-unet", "A light decoder keeps steps cheap.")
-    if dimensions == 2:
-        reason = "A pretrained encoder needs far fewer labels and steps."
-        encoder = draft.decide("network.encoder", DEFAULT_ENCODER, reason)
-    else:
-        encoder = draft.decide("network.encoder", None, "Pretrained encoders are 2D.")
+    reason = "A pretrained encoder needs far fewer labels and steps, but is 2D."
+    encoder = draft.decide("network.encoder", DEFAULT_ENCODER if dimensions == 2 else None, reason)
     widths = (32, 48, 64, 96) if encoder else (16, 32, 64, 96)
     draft.decide("network.widths", widths, "Narrow where the resolution is high.")
 

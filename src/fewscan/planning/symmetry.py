@@ -33,8 +33,9 @@ def sided_axes(labelled: Sequence[LabelledScan]) -> dict[int, str]:
             sided.setdefault(axis, f"labels {first} and {second} are alike but for their side")
     for value, found in structures.items():
         # Its twin on the other side may be there too, as background.
-        for axis in np.flatnonzero(np.abs(np.mean([s.side for s in found], axis=0)) >= _CONSISTENT):
-            sided.setdefault(int(axis), f"label {value} keeps to one side")
+        one_sided = np.abs(np.mean([structure.side for structure in found], axis=0)) >= _CONSISTENT
+        for axis in np.flatnonzero(one_sided).tolist():
+            sided.setdefault(axis, f"label {value} keeps to one side")
     return sided
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fewscan import __version__
 from fewscan.io.outputs import write_text
+from fewscan.version import __version__
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ class Round:
 def plan_rounds(
     stages: Sequence[Stage], split: Split, work: Path, is_unlabelled: Callable[[Case], bool]
 ) -> list[Round]:
-    rounds, start = [], 0.0
+    rounds: list[Round] = []
+    start = 0.0
     for end in sorted({stage.end for stage in stages} | ({RELEASE} if split.drawn else set())):
         stage = replace(next(stage for stage in stages if stage.end >= end), end=end)
         cases = split.final_train if start >= RELEASE else split.train

@@ -31,7 +31,7 @@ class Hardware:
         network.to(self.device)
         if self.device.type != "mps":
             layout = torch.channels_last if axes == 2 else torch.channels_last_3d
-            network.to(memory_format=layout)  # type: ignore[call-overload]
+            network.to(memory_format=layout)
         return network
 
     def autocast(self) -> torch.autocast:

@@ -91,7 +91,7 @@ class CropSampler:
             example, places = showing[rng.integers(len(showing))]
             place = places[rng.integers(len(places))]
         else:
-            example = pool.examples[rng.integers(len(pool.examples))]
+            example = pool.examples[int(rng.integers(len(pool.examples)))]
         spare = np.array(example.image.shape[1:]) - crop
         beyond = (self._plan.augmentation.shift * crop).astype(int)
         first = np.minimum(spare // 2, 0) - beyond

@@ -74,7 +74,8 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     """Read every file once, and raise all that is wrong with them together."""
     problems = Problems()
     images = find_images(request.scans, skip=[request.labels] if request.labels else [])
-    cases, masks = read_cases(images, None), {}
+    cases = read_cases(images, None)
+    masks: dict[str, Path] = {}
     with problems.gather():
         cases = read_cases(images, request.cases)
     with problems.gather():

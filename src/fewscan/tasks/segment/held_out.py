@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from fewscan.cohort.cases import Case
 from fewscan.cohort.splits import FEWEST_TO_HOLD_OUT
@@ -54,7 +55,7 @@ def write_training_report(
             "score, label more, or mark some as test in --cases. Until then, check masks by eye."
         )
     metrics = {"task": "segment", "split": "test" if test else "val" if validation else None}
-    content = metrics | {"basis": basis, "scores": scores}
+    content: dict[str, Any] = metrics | {"basis": basis, "scores": scores}
     if test and validation:
         also, why = validation.scores(), _validation_basis(setup, validation)
         content["validation"] = {"basis": why, "scores": also}

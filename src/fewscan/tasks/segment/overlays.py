@@ -1,5 +1,7 @@
 """Pictures of the best, median and worst scans."""
 
+from typing import Any
+
 import numpy as np
 
 from fewscan.errors import InputError
@@ -30,10 +32,10 @@ def _picture(evaluation: Evaluation, scan: ScanScores, rank: str) -> Picture:
     # The best and the median scan show their fullest slice, and the worst its worst.
     telling = predicted != truth if rank == "Worst" and scan.mean("dice") < 1 else shown
     index = int(telling.sum(axis=(1, 2)).argmax())
-    view = (index, *_around(shown[index]))
+    view: tuple[Any, ...] = (index, *_around(shown[index]))
     image = _backdrop(scan.pair, grid, evaluation.reading.spacing)
     if image is not None:
-        image = np.moveaxis(orientation.apply(image)[(slice(None), *view)], 0, -1)
+        image = np.moveaxis(orientation.apply(image)[:, *view], 0, -1)
         low, high = np.percentile(image, [0.5, 99.5])
         image = ((image - low) / (high - low or 1)).clip(0, 1)
     true, found = ([m[view] == value for value in evaluation.classes] for m in (truth, predicted))

@@ -1,0 +1,41 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fewscan
+from fewscan.tasks.segment.phantoms import write_phantoms
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+SMALL = {"crop": (48, 48), "batch": 4}
+
+
+def train_on(folder, output, *, steps=12, settings=None, **options):
+    """Train without a download, on a folder that `write_phantoms` filled."""
+    defaults = {"labels": folder / "masks", "cases": folder / "cases.csv", "device": "cpu"}
+    if options.get("method", "auto") in ("auto", "supervised"):
+        defaults |= {"encoder": "none"}
+    settings = {"steps": steps} | (settings or {})
+    return fewscan.train(
+        "segment", folder / "scans", output=output, settings=settings, **defaults | options
+    )
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "fewscan", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="session")
+def rings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rings")
+    write_phantoms(folder, labelled=3, unlabelled=6, test=5)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ring_model(rings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    train_on(rings, folder, steps=500, settings=SMALL | {"batch": 8})
+    return folder
