@@ -30,7 +30,7 @@ def timed(*command):
     return Cost(time.perf_counter() - began, usage.ru_maxrss * bytes_a_unit / 1e9)
 
 
-def fewscan(*arguments):
+def run_fewscan(*arguments):
     return timed("-m", "fewscan", *arguments)
 
 
@@ -54,9 +54,9 @@ def train_and_score(data, patients, split, work, options):
     labels, new = link_files(masks, known, work / "masks"), link_files(scans, scored, work / "new")
     truth, cases = link_files(masks, scored, work / "truth"), ("--cases", data / "cases.csv")
     model, results, scores = work / "model", work / "results", work / "scores"
-    cost = fewscan("train", "segment", scans, "--labels", labels, *cases, "-o", model, *options)
-    fewscan("predict", model, new, "-o", results)
-    fewscan("evaluate", results, "--labels", truth, *cases, "-o", scores)
+    cost = run_fewscan("train", "segment", scans, "--labels", labels, *cases, "-o", model, *options)
+    run_fewscan("predict", model, new, "-o", results)
+    run_fewscan("evaluate", results, "--labels", truth, *cases, "-o", scores)
     entries = json.loads((scores / "metrics.json").read_text())["scores"]
     return cost, [entry for entry in entries if entry["metric"] == "dice"]
 

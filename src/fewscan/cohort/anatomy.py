@@ -28,6 +28,8 @@ class Structure:
     """Share of its outline that borders background, not another label."""
     side: tuple[int, ...]
     """For each axis, -1 or 1 if it and all that it touches lie on one side of the middle; or 0."""
+    blob: int
+    """Shared by the structures whose largest parts touch, directly or through others."""
     intensity: tuple[float, float]
     """Its 0.5th and 99.5th percentiles in the first channel."""
 
@@ -82,6 +84,7 @@ def measure_structures(
             centre=tuple((centre * spacing).tolist()),
             exposure=_exposure(mask, foreground[near], fine_axes),
             side=tuple(_side([blob[axis] for blob in touched], middle[axis]) for axis in range(3)),
+            blob=int(blobs[near][parts == sizes.argmax()][0]),
             intensity=(float(low), float(high)),
         )
     return structures

@@ -84,10 +84,16 @@ def _readings(path: Path) -> Iterator[list[list[str]]]:
 def _sheets(path: Path) -> Iterator[list[list[str]]]:
     from python_calamine import CalamineWorkbook
 
+    has_merges = path.suffix.lower() != ".ods"
     with CalamineWorkbook.from_path(path) as book:
         for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            yield [[_text(cell) for cell in row] for row in rows]
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+            # A patient or a split merged down over several rows holds for each of them.
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left : left + 1] = rows[top][left : left + 1]
+            yield rows
 
 
 def _text(cell: object) -> str:

@@ -20,6 +20,12 @@ class Segmenter(nn.Module):
 
     stride: int
     """`forward` needs sides that are multiples of this; `predict` takes any."""
+    offsets: Tensor
+    """Added to each class's logits by `predict`."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("offsets", torch.zeros(classes))
 
     def encode(self, images: Tensor) -> list[Tensor]:
         """Features, finest first."""
@@ -37,7 +43,8 @@ class Segmenter(nn.Module):
         # Padding, unlike resizing the features, leaves every voxel where it is.
         padding = [amount for size in reversed(shape) for amount in (0, -size % self.stride)]
         features = self.encode(F.pad(images, padding))
-        maps = self.decode(features).float().contiguous().softmax(dim=1)
+        logits = self.decode(features).float().contiguous()
+        maps = (logits + self.offsets.view(-1, *[1] * len(shape))).softmax(dim=1)
         if uncertainty:
             maps = torch.cat([maps, self.uncertainty(features, maps)], dim=1)
         return maps[tuple(map(slice, (*maps.shape[:2], *shape)))]

@@ -1,8 +1,10 @@
 """The default network: a U-Net that does little work at full resolution."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -41,7 +43,7 @@ class LightUNet(Segmenter):
     """
 
     def __init__(self, encoder: Any, axes: int, classes: int, widths: tuple[int, ...]) -> None:
-        super().__init__()
+        super().__init__(classes)
         self.encoder = encoder
         self.stride, self.finest = encoder.strides[-1], encoder.strides[0]
         widths = widths[-len(encoder.widths) :]
@@ -56,7 +58,18 @@ class LightUNet(Segmenter):
         self.blocks = nn.ModuleList(_unit(axes, width, width) for width in widths)
         kernel = 3 if self.finest > 1 else 1
         self.head = CONV[axes](widths[0], classes * self.finest**axes, kernel, padding=kernel // 2)
-        nn.init.zeros_(self.head.weight)  # so that neighbouring pixels start out alike
+        self._start_as_background(classes)
+
+    @torch.no_grad()
+    def _start_as_background(self, classes: int) -> None:
+        """Spare the first hundreds of steps from learning that most of a scan is background."""
+        assert self.head.bias is not None
+        weight, bias = (
+            part.unflatten(0, (classes, -1)) for part in (self.head.weight, self.head.bias)
+        )
+        weight.copy_(weight[:, :1].clone())  # neighbouring pixels start out alike
+        bias.zero_()
+        bias[0] = math.log(10 * (classes - 1))
 
     def encode(self, images: Tensor) -> list[Tensor]:
         return list(self.encoder(images))

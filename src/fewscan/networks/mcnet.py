@@ -91,7 +91,7 @@ class MCNet(Segmenter):
     """Predicts with its first decoder. With only that one, it is the plain U-Net or V-Net."""
 
     def __init__(self, axes: int, channels: int, classes: int, settings: Network) -> None:
-        super().__init__()
+        super().__init__(classes)
         self.stride = 2 ** (len(settings.widths) - 1)
         self.encoder = nn.ModuleList(
             _encoder_level(axes, before, after, level)

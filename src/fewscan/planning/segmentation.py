@@ -13,7 +13,7 @@ from fewscan.io.orientation import AXIS_NAMES, THICK, slices_first
 from fewscan.planning.draft import Decision, Draft
 from fewscan.planning.scans import plan_input, plan_normalisation
 from fewscan.planning.settings import Plan
-from fewscan.planning.symmetry import by_label, sided_axes, single_part_labels
+from fewscan.planning.symmetry import by_label, forms_one_piece, sided_axes, single_part_labels
 
 EFFORTS = {"quick": 0.18, "standard": 1.0, "thorough": 4.0}
 """Work, as a multiple of the standard effort."""
@@ -196,11 +196,12 @@ def _plan_schedule(draft: Draft, effort: str, voxels: int, dimensions: int) -> N
     steps = EFFORTS[effort] * budget.standard_steps * min(1, budget.voxels_a_step / voxels)
     draft.decide("schedule.steps", max(100, int(round(steps, -2))), f"The {effort} effort.")
     reason = "Suits short runs: a brief warm-up, then a linear fall."
-    draft.decide("schedule.optimiser", "adamw", reason)
+    draft.decide("schedule.optimiser", "muon", reason)
     draft.decide("schedule.rate", 2e-3 if dimensions == 2 else 5e-3, reason)
     draft.decide("schedule.weight_decay", 0.05, reason)
     draft.decide("schedule.warmup", 0.04, reason)
     draft.decide("schedule.averaging", 0.99, "Averaged weights give steadier pseudo-labels.")
+    draft.decide("schedule.calibrate", True, "Pseudo-labels would magnify any bias in size.")
 
 
 def _plan_inference(
@@ -217,6 +218,8 @@ def _plan_inference(
     draft.decide("inference.views", tuple(dict.fromkeys(views)), "Only mirrors seen in training.")
     reason = "Only labels that are present, and in one piece, in the labelled scans."
     draft.decide("inference.keep_largest", single_part_labels(labelled), reason)
+    reason = "Only if those labels touch each other in every labelled scan."
+    draft.decide("inference.joined", forms_one_piece(labelled), reason)
 
 
 def _round(length: float) -> float:

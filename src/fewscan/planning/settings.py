@@ -87,7 +87,7 @@ class Sampling(Settings):
 
 class Schedule(Settings):
     steps: PositiveInt
-    optimiser: Literal["adamw", "sgd"]
+    optimiser: Literal["muon", "adamw", "sgd"]
     rate: PositiveFloat
     weight_decay: NonNegativeFloat
     warmup: Share = 0.0
@@ -95,6 +95,8 @@ class Schedule(Settings):
     """The rate falls as (1 − progress) to this power; 0 keeps it constant."""
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Decay of the running average of the weights, which is the teacher and the final model."""
+    calibrate: bool = False
+    """Offset the logits so that structures get their true sizes in the labelled scans."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     checkpoint_seconds: NonNegativeFloat = 30.0
 
@@ -111,6 +113,8 @@ class Inference(Settings):
     """For each view that is averaged, the axes that it mirrors."""
     keep_largest: tuple[int, ...] = ()
     """Label values that keep only their largest connected part."""
+    joined: bool = False
+    """Those labels touch each other, so first drop whatever lies apart from their largest union."""
 
 
 class Plan(Settings):

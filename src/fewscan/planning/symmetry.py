@@ -62,3 +62,10 @@ def single_part_labels(labelled: Sequence[LabelledScan]) -> tuple[int, ...]:
         for value, found in by_label(labelled).items()
         if sum(structure.parts == 1 for structure in found) >= 0.95 * len(labelled)
     )
+
+
+def forms_one_piece(labelled: Sequence[LabelledScan]) -> bool:
+    """Whether there are several labels, each in one piece, that together make one organ."""
+    labels = by_label(labelled)
+    joined = sum(len({s.blob for s in scan.structures.values()}) == 1 for scan in labelled)
+    return 1 < len(labels) == len(single_part_labels(labelled)) and joined == len(labelled)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fewscan.planning.settings import Schedule
+from fewscan.training.muon import Muon
 
 
 def learning_rate(schedule: Schedule, progress: float) -> float:
@@ -17,11 +18,11 @@ def learning_rate(schedule: Schedule, progress: float) -> float:
 
 
 class Learner:
-    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
+    def __init__(self, network: nn.Module, schedule: Schedule, *, bfloat16: bool) -> None:
         self.network = network.train()
         self.average = deepcopy(network).eval().requires_grad_(False)
         self.schedule = schedule
-        self.optimiser = _optimiser(network, schedule)
+        self._optimisers = _optimisers(network, schedule, bfloat16)
         self._current, self._averaged = (
             [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
             for module in (self.network, self.average)
@@ -29,11 +30,17 @@ class Learner:
 
     def set_rate(self, progress: float) -> None:
         rate = learning_rate(self.schedule, progress)
-        for group in self.optimiser.param_groups:
+        for group in (group for each in self._optimisers for group in each.param_groups):
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(rate)
             else:
                 group["lr"] = rate
+
+    def descend(self, loss: Tensor) -> None:
+        self.network.zero_grad()
+        loss.backward()
+        for optimiser in self._optimisers:
+            optimiser.step()
 
     def update_average(self, steps_done: int) -> None:
         """Batch-norm statistics are averaged too. Early on, the average forgets faster."""
@@ -42,7 +49,9 @@ class Learner:
 
     def state(self) -> dict[str, Tensor]:
         parts = {"network": self.network.state_dict(), "average": self.average.state_dict()}
-        parts |= self.optimiser.state_dict()["state"]  # by the parameter's number
+        parts |= {
+            name: optimiser.state.get(weight, {}) for name, weight, optimiser in self._weights()
+        }
         return {
             f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()
         }
@@ -54,25 +63,39 @@ class Learner:
             parts[part][name] = tensor
         self.network.load_state_dict(parts.pop("network"))
         self.average.load_state_dict(parts.pop("average"))
-        weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
-        for number, tensors in parts.items():
-            weight = weights[int(number)]
+        for key, weight, optimiser in self._weights():
             # Fused optimisers walk through memory, so moments need their weight's own layout.
-            self.optimiser.state[weight] = {
+            optimiser.state[weight] = {
                 name: torch.empty_like(weight).copy_(t) if t.ndim else t.to(weight.device)
-                for name, t in tensors.items()
+                for name, t in parts[key].items()
             }
 
+    def _weights(self) -> list[tuple[str, Tensor, torch.optim.Optimizer]]:
+        names = {weight: name for name, weight in self.network.named_parameters()}
+        return [
+            (f"optimiser.{names[weight]}", weight, optimiser)
+            for optimiser in self._optimisers
+            for group in optimiser.param_groups
+            for weight in group["params"]
+        ]
 
-def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    weights = list(network.parameters())
-    on_cuda = weights[0].is_cuda
+
+def _optimisers(
+    network: nn.Module, schedule: Schedule, bfloat16: bool
+) -> list[torch.optim.Optimizer]:
+    weights: list[Tensor] = list(network.parameters())
+    on_cuda, decay = weights[0].is_cuda, schedule.weight_decay
     # A replayed CUDA graph sees changes to a tensor, but not to a number.
     rate = torch.tensor(schedule.rate, device=weights[0].device) if on_cuda else schedule.rate
     if schedule.optimiser == "sgd":
-        return torch.optim.SGD(weights, rate, 0.9, weight_decay=schedule.weight_decay, fused=True)
+        return [torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=True)]
+    # The first layer and the head, which comes last, are not hidden layers.
+    inner = [w for w in weights if w.ndim > 1][1:-1] if schedule.optimiser == "muon" else []
+    hidden = dict.fromkeys(w for w in inner if w.shape[1] > 1)
     groups = [
-        {"params": [w for w in weights if w.ndim > 1], "weight_decay": schedule.weight_decay},
+        {"params": [w for w in weights if w.ndim > 1 and w not in hidden], "weight_decay": decay},
         {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=on_cuda)
+    adamw = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=on_cuda)
+    dtype = torch.bfloat16 if bfloat16 else torch.float32
+    return [adamw, Muon(list(hidden), rate, decay, dtype)] if hidden else [adamw]

@@ -55,7 +55,7 @@ class Trainer:
         minutes: float | None,
     ) -> None:
         keep_freed_memory()
-        self.learner = Learner(network, method.plan.schedule)
+        self.learner = Learner(network, method.plan.schedule, bfloat16=hardware.bfloat16)
         self.history = History()
         if checkpoint.exists():
             state, note = load_tensors(checkpoint)

@@ -60,10 +60,8 @@ class Stepper:
         return self._losses
 
     def _run(self) -> None:
-        self._learner.optimiser.zero_grad()
         losses = self._method.losses(self._step)
-        torch.stack(list(losses.values())).sum().backward()
-        self._learner.optimiser.step()
+        self._learner.descend(torch.stack(list(losses.values())).sum())
         self._losses = {name: loss.detach() for name, loss in losses.items()}
 
     def _run_on_cuda(self) -> None:

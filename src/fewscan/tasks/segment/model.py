@@ -96,10 +96,9 @@ class SegmentationModel:
         return predict_maps(image, run, self.description.preprocessing, self.description.inference)
 
     def cleaned(self, classes: np.ndarray) -> np.ndarray:
-        single = self.description.inference.keep_largest
-        return keep_largest(
-            classes, [i for i, value in enumerate(self.classes) if i and value in single]
-        )
+        settings = self.description.inference
+        single = [i for i, value in enumerate(self.classes) if i and value in settings.keep_largest]
+        return keep_largest(classes, single, joined=settings.joined)
 
     def use_weights(self, path: Path) -> None:
         try:

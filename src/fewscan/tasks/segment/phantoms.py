@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from scipy import ndimage
 
 from fewscan.preprocessing.resample import resize
 
@@ -40,7 +41,8 @@ def rings(rng: np.random.Generator, shape: tuple[int, ...] = (88, 80, 4)) -> Pha
         image[distance(4) < rng.uniform(5, 12)] = value
     from_centre, inner = distance(20), rng.uniform(7, 12)
     mask = (from_centre < inner + rng.uniform(3.5, 6)).astype(np.uint8) + (from_centre < inner)
-    image = np.choose(mask, [image, dark, bright]) * np.exp(0.2 * smooth_noise(rng, shape, 3))
+    image = ndimage.gaussian_filter(np.choose(mask, [image, dark, bright]), (0.8, 0.8, 0))
+    image *= np.exp(0.2 * smooth_noise(rng, shape, 3))
     image += rng.normal(0, rng.uniform(0.03, 0.09), shape)
     return (image.clip(0) * rng.uniform(200, 2000)).astype(np.int16), mask
 

@@ -12,7 +12,7 @@ from fewscan.methods import SEGMENTATION
 from fewscan.methods.segmentation import SegmentationMethod
 from fewscan.networks.base import Segmenter
 from fewscan.networks.build import build_segmenter
-from fewscan.planning.draft import Decisions, Draft, SavedPlan, explain
+from fewscan.planning.draft import SavedPlan, explain
 from fewscan.planning.segmentation import check_consistent, plan_segmentation
 from fewscan.planning.settings import Plan
 from fewscan.preprocessing.pipeline import frame_for
@@ -45,8 +45,9 @@ def set_up(request: Request) -> Setup:
         dataset = load_dataset(request, seed)
     problems.raise_any()
 
-    draft = choices.draft(partial(_planner, dataset))
+    draft = choices.draft(partial(plan_segmentation, *dataset.for_planning()))
     plan = draft.finish()
+    check_consistent(plan)
     for case, survey in dataset.surveys.items():
         with problems.gather():
             frame_for(survey.grid, plan.preprocessing, case.path)
@@ -72,12 +73,6 @@ def set_up(request: Request) -> Setup:
     network = _network(plan, len(dataset.labels), request.weights, seed)
     hardware = choose_hardware(request.device, request.threads, plan.schedule.precision)
     return Setup(dataset, plan, saved, method, network, hardware)
-
-
-def _planner(dataset: Dataset, effort: str, fixed: Decisions) -> Draft:
-    draft = plan_segmentation(*dataset.for_planning(), effort, fixed)
-    check_consistent(draft.finish())
-    return draft
 
 
 def _network(plan: Plan, classes: int, weights: str | None, seed: int) -> Segmenter:

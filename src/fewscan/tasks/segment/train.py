@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from fewscan.preprocessing.pipeline import frame_for
 from fewscan.progress import log
 from fewscan.tasks.model_folder import PLAN, WEIGHTS, RunFolder
 from fewscan.tasks.request import Request
+from fewscan.tasks.segment.calibration import calibrate
 from fewscan.tasks.segment.crops import CropSampler
 from fewscan.tasks.segment.examples import cache_examples, pseudo_label, within_allowance
 from fewscan.tasks.segment.held_out import score_cases, write_training_report
@@ -26,6 +28,8 @@ from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weight
 from fewscan.training.loop import Trainer
 
 _PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
+_CALIBRATION_SCANS, _CALIBRATION_VOXELS = 16, 8_000_000
+_DICE_OF_A_TEACHER = 0.5  # below it, pseudo-labels would teach that a class is absent
 _SECONDS_TO_FINISH = 1.5  # for the report and for saving
 _SHOWN = (
     "preprocessing.layout",
@@ -96,9 +100,10 @@ class _Run:
         rounds = plan_rounds(self.setup.method.stages(), split, work, self.is_unlabelled)
         run_rounds(self.trainer, rounds, work, self.batches)
 
-        self.model.use_weights(weights_at(work, RELEASE if split.drawn else 1.0))
+        self.adopt(weights_at(work, RELEASE if split.drawn else 1.0), split.train)
         validation = score_cases(self.model, self.dataset, split.validation, work / "validation")
-        self.model.use_weights(weights_at(work, 1.0))
+        if split.drawn:
+            self.adopt(weights_at(work, 1.0), split.final_train)
         test = score_cases(self.model, self.dataset, split.test, work / "test")
 
         saved, history = self.setup.saved, self.trainer.history
@@ -122,11 +127,25 @@ class _Run:
             )
             allowance = _PSEUDO_LABEL_SHARE * trained / len(self.plan.inference.views)
             rng = np.random.default_rng([self.setup.saved.seed, this.number, 1])
-            self.model.use_weights(this.weights)
-            others = pseudo_label(self.model, within_allowance(others, allowance, rng))
+            if self.adopt(this.weights, this.cases):
+                others = pseudo_label(self.model, within_allowance(others, allowance, rng))
+            else:
+                log.info("The model cannot yet label scans: this stage uses the labels alone.")
+                others = labelled
         if pace.deadline is not None:
             pace.reserve = _SECONDS_TO_FINISH + self.seconds_to_score(this.weights)
         return CropSampler(self.plan, labelled, others, this.stage.labelled_rows(sampling.batch))
+
+    def adopt(self, weights: Path, cases: Sequence[Case]) -> bool:
+        """Give the model these weights. False if it fails even on the labelled `cases`."""
+        self.model.use_weights(weights)
+        if not self.plan.schedule.calibrate:
+            return True
+        showing = [
+            self.examples[c] for c in self.dataset.with_masks(cases) if self.examples[c].places
+        ]
+        chosen = within_allowance(showing, _CALIBRATION_VOXELS, np.random.default_rng(0))
+        return calibrate(self.model, chosen[:_CALIBRATION_SCANS]) >= _DICE_OF_A_TEACHER
 
     def seconds_to_score(self, weights: Path) -> float:
         """Rehearse on training scans what the held-out ones will take."""

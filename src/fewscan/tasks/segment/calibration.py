@@ -1,0 +1,57 @@
+"""Checking a model against the labelled scans, and correcting its bias in size.
+
+A model that draws outlines slightly too wide teaches that to its successor through pseudo-labels,
+and the error grows with each round. Offsets to the logits that make the sizes come out right on
+the labelled scans stop this.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from fewscan.tasks.segment.crops import Example
+from fewscan.tasks.segment.model import SegmentationModel
+
+_NEAR = 4  # voxels around a structure in which its outline is judged
+_VOXELS_A_SCAN = 100_000
+_LARGEST_OFFSET = 3.0
+
+
+def size_offsets(logs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Offsets to `logs`, (classes, voxels), with which each class wins as often as in `truth`."""
+    offsets = np.zeros(len(logs), dtype=np.float32)
+    shares = np.bincount(truth, minlength=len(logs)) / len(truth)
+    for index in [index for index in range(1, len(logs)) if shares[index]] * 3:
+        rivals = np.delete(logs + offsets[:, None], index, axis=0).max(axis=0)
+        needed = np.quantile(rivals - logs[index], shares[index])
+        offsets[index] = np.clip(needed, -_LARGEST_OFFSET, _LARGEST_OFFSET)
+    return offsets
+
+
+def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
+    """Set the model's offsets. Returns its Dice on its weakest class, near the true structures."""
+    reach = (1, 2 * _NEAR + 1, 2 * _NEAR + 1)
+    if model.description.preprocessing.dimensions == 3:
+        reach = (2 * _NEAR + 1,) * 3
+    seen, true = [], []
+    for example in labelled:
+        assert example.classes
+        classes = example.classes.open()
+        near = np.flatnonzero(ndimage.maximum_filter(classes > 0, reach))
+        if len(near) > _VOXELS_A_SCAN:
+            near = np.random.default_rng(0).choice(near, _VOXELS_A_SCAN, replace=False)
+        maps = model.maps(example.image.open())
+        seen.append(np.log(maps.reshape(len(maps), -1)[:, near] + 1e-9))
+        true.append(classes.ravel()[near])
+    if not sum(map(len, true)):
+        return 0.0
+    logs, truth = np.concatenate(seen, axis=1), np.concatenate(true)
+    offsets = size_offsets(logs, truth)
+    model.network.offsets.copy_(torch.from_numpy(offsets))
+    found = (logs + offsets[:, None]).argmax(axis=0)
+    return min(
+        2 * np.sum((found == index) & (truth == index)) / np.sum([found == index, truth == index])
+        for index in np.unique(truth[truth > 0])
+    )

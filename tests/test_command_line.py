@@ -1,0 +1,99 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import nibabel
+import numpy as np
+import pytest
+from conftest import run, train_on
+
+import fewscan
+from fewscan import InputError
+
+
+def test_all_bad_input_is_listed_at_once_before_anything_is_written(rings, tmp_path):
+    data = shutil.copytree(rings, tmp_path / "data")
+    scans, masks, output = data / "scans", data / "masks", tmp_path / "model"
+    (scans / "phantom_004.nii.gz").write_bytes((scans / "phantom_004.nii.gz").read_bytes()[:900])
+    nibabel.Nifti1Image(np.full((9, 9, 9), np.nan), np.eye(4)).to_filename(
+        scans / "phantom_005.nii.gz"
+    )
+    nibabel.Nifti1Image(np.ones((9, 9, 9), np.uint8), np.eye(4)).to_filename(
+        masks / "phantom_001.nii.gz"
+    )
+    nibabel.Nifti1Image(np.full((9, 9, 9), 0.5), np.eye(4)).to_filename(
+        masks / "phantom_003.nii.gz"
+    )
+    shutil.copy(masks / "phantom_002.nii.gz", masks / "stranger.nii.gz")
+    output.mkdir()
+    (output / "mine.txt").write_text("keep")
+
+    done = run("train", "segment", scans, "--labels", masks, "-o", output, "--method", "mcnet")
+    assert done.returncode == 2
+    assert "Traceback" not in done.stderr
+    for problem in (
+        "phantom_004.nii.gz: cannot be read",
+        "phantom_005.nii.gz: 729 of its values are NaN",
+        "phantom_001.nii.gz: this mask (9 x 9 x 9",
+        "phantom_003.nii.gz: a mask must hold whole numbers",
+        "stranger.nii.gz: this mask has no scan",
+        "already exists",
+        "Did you mean 'mcnet+'?",
+    ):
+        assert problem in done.stderr
+    assert [path.name for path in output.iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"labels": None}, "No labels were given"),
+        ({"labels": "nowhere"}, "no such file or folder"),
+        ({"cases": "nowhere.csv"}, "cannot be read as a table"),
+        ({"effort": "paper"}, "quick, standard, thorough"),
+        ({"device": "cuda:99"}, "not available"),
+        ({"minutes": -1}, "above 0"),
+        ({"encoder": "resnet_18", "weights": "none"}, "no timm encoder"),
+        ({"encoder": "resnet18", "weights": "nowhere"}, "no model.safetensors"),
+        ({"settings": {"crop": (50, 50)}}, "multiples of 8"),
+        ({"settings": {"crop": (32, 32, 32)}}, "need 2 numbers"),
+        ({"method": "bcp", "settings": {"use_unlabelled": False}}, "none to use"),
+    ],
+)
+def test_bad_options(options, cause, rings, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        train_on(rings, tmp_path / "model", **options)
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [((), "no labels were found"), ((0, 0), "nothing but 0"), ((1, 255), "same values")],
+)
+def test_masks_that_teach_nothing_or_disagree(values, cause, rings, tmp_path):
+    for number, value in enumerate(values, start=1):
+        mask = nibabel.load(rings / "masks" / f"phantom_00{number}.nii.gz")
+        changed = (value * (mask.get_fdata() > 0)).astype(np.uint8)
+        nibabel.Nifti1Image(changed, mask.affine).to_filename(tmp_path / f"phantom_00{number}.nii")
+    with pytest.raises(InputError, match=cause):
+        train_on(rings, tmp_path / "model", labels=tmp_path)
+
+
+def test_help_and_evaluate_leave_heavy_libraries_alone(rings):
+    def imported(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "fewscan", *map(str, arguments)]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return {line.split("|")[-1].strip() for line in lines.splitlines()}
+
+    assert {"typer", "numpy", "torch"} & imported("train", "--help") == {"typer"}
+    assert {"scipy", "torch"} & imported(
+        "evaluate", rings / "masks", "--labels", rings / "masks"
+    ) == {"scipy"}
+
+
+def test_the_demo_needs_no_download_and_ends_on_a_good_report(tmp_path, monkeypatch):
+    monkeypatch.delattr("fewscan.networks.pretrained.find_weights")
+    report = fewscan.demo(output=tmp_path)
+    assert "Worst: phantom_" in report.read_text()
+    assert json.loads(report.with_name("metrics.json").read_text())["scores"][0]["value"] > 0.9
