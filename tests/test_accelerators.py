@@ -35,7 +35,7 @@ def test_methods_learn_in_3d(method, tmp_path):
     write_phantoms(
         tmp_path, labelled=3, unlabelled=3, test=3, make=families.organ, spacing=(1, 1, 1)
     )
-    model = train_on(tmp_path, tmp_path / "model", steps=400, method=method, device=DEVICE)
+    model = train_on(tmp_path, tmp_path / "model", steps=800, method=method, device=DEVICE)
     assert model.description.preprocessing.layout == "3d"
     assert dice_of(tmp_path / "model") > 0.7
 

@@ -7,7 +7,9 @@ import pytest
 from fewscan import InputError
 from fewscan.cohort.cases import Case, read_cases
 from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.fingerprint import scan_digest
 from fewscan.cohort.splits import split_cases
+from fewscan.io.scan import Grid, Scan
 
 IMAGES = {name: Path(name) for name in ("007.nii.gz", "Bé.nii.gz", "sub/c.nii.gz")}
 EXPECTED = [("None", "train"), ("None", "train"), ("NA", "test")]
@@ -31,6 +33,7 @@ def read(tmp_path, text, encoding="utf-8"):
         ),
         CLEAN.replace("007", "7").replace("sub/c", "scans\\sub\\C.nii.gz").replace("Bé", "bé.nii"),
         CLEAN.replace("Bé,None,train", "Bé,None,"),
+        CLEAN.replace("split", "Which set?"),
         CLEAN + "elsewhere,X,train\n",
     ],
 )
@@ -53,6 +56,7 @@ def test_a_spreadsheet_with_a_cover_sheet_numbers_for_names_and_merged_cells(tmp
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("image,patient\n", "no row beneath"),
         (CLEAN.replace("image", "thing"), "no column is headed"),
         (CLEAN.replace("NA,test", "none,test"), "one patient is in several splits"),
         (CLEAN.replace("test", "holdout"), "line 4: the split 'holdout'"),
@@ -113,3 +117,17 @@ def test_the_users_own_validation_patients_are_never_trained_on():
     names = {case.name: case.name for case in cases}
     split = split_cases(cases, names, names, 0)
     assert (split.validation, split.final_train) == (tuple(cases[:2]), tuple(cases[2:]))
+
+
+def test_folders_called_train_and_test_are_splits():
+    cases = read_cases({name: Path(name) for name in ("Train/a.png", "test/a.png", "b.png")}, None)
+    assert [case.split for case in cases] == ["train", "test", ""]
+
+
+def test_a_copy_in_another_axis_order_has_the_same_digest():
+    voxels = np.random.default_rng(0).random((1, 4, 5, 6), np.float32)
+    original = Scan(voxels, Grid((4, 5, 6), np.eye(4)))
+    flipped = Scan(voxels[:, ::-1], Grid((4, 5, 6), np.diag([-1.0, 1, 1, 1])))
+    assert (
+        scan_digest(original) == scan_digest(flipped) != scan_digest(Scan(-voxels, original.grid))
+    )

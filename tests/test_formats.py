@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from conftest import SHARED
+from families import ball
 from PIL import Image
 
 import fewscan
 from fewscan import InputError
 from fewscan.io.formats import image_suffix, result_name, write_like
-from fewscan.io.masks import read_mask
+from fewscan.io.masks import label_values, read_mask
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.int16).reshape(5, 6, 7)
 OBLIQUE = np.array([[0, -0.6, 1.6, 10], [0, 0.8, 1.2, -20], [3, 0, 0, 30], [0, 0, 0, 1]])
@@ -112,6 +113,8 @@ def test_masks_as_pictures(tmp_path):
     palette.putpalette([0, 0, 0, 9, 9, 9, 200, 30, 30])
     pictures = {
         "palette.png": (palette, 2),
+        "compressed.png": (Image.fromarray(255 * square).quantize(2), 255),
+        "alpha.png": (Image.fromarray(np.dstack([0 * square, 255 * square])), 255),
         "one-bit.png": (Image.fromarray(square > 0), 255),
         "grey-as-colour.png": (Image.fromarray(255 * square).convert("RGBA"), 255),
         "ringing.jpg": (Image.fromarray(255 * square), 255),
@@ -157,3 +160,12 @@ def test_real_files_read_as_their_own_libraries_read_them():
         )
         spacing = [float(step) for step in row["spacing_mm"].split("x") if step][::-1]
         assert scan.spacing[: len(spacing)] == pytest.approx(spacing, rel=1e-4), row
+
+
+def test_a_mask_with_smoothed_edges_is_not_taken_for_many_classes(tmp_path):
+    disc = 255 * ball((30, 30), (15, 15), 9).astype(np.uint8)
+    smoothed = np.asarray(Image.fromarray(disc).resize((77, 77), Image.Resampling.BILINEAR))
+    with pytest.raises(InputError, match="smoothed"):
+        label_values(smoothed[..., None], tmp_path)
+    bands = np.repeat(np.arange(0, 256, 51, dtype=np.uint8), 50).reshape(30, 10, 1)
+    assert len(label_values(bands, tmp_path)) == 6

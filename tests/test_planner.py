@@ -149,3 +149,8 @@ def test_the_papers_preset():
         (256, 256),
     )
     assert plan.method == {"consistency_weight": 0.1, "ramp_stairs": 200}
+
+
+def test_a_few_scans_with_one_small_lesion_each_do_not_rule_out_a_second():
+    assert plan_for(discs(10)).inference.keep_largest == ()
+    assert plan_for(discs(100)).inference.keep_largest == (1,)

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 import fewscan
 from fewscan import InputError
+from fewscan.io.masks import read_mask
 from fewscan.tasks.segment import phantoms
 
 
@@ -160,6 +161,7 @@ def test_one_bad_scan_does_not_stop_the_others_and_is_scored_as_a_miss(rings, ri
     assert done.returncode == 1
     assert "phantom_011.nii.gz: cannot be read" in done.stderr
     metrics = fewscan.evaluate(results, labels=rings / "masks")
+    assert "scored as empty: 1 scan (phantom_011" in metrics["basis"]
     assert (metrics["missed"], score(metrics, "dice")["scans"]) == (2, 2)
     assert 0.3 < score(metrics, "dice")["value"] < 0.5
 
@@ -220,3 +222,36 @@ def test_a_damaged_or_newer_model_is_refused(ring_model, tmp_path):
     (folder / "model.json").write_text('{"format": 999}')
     with pytest.raises(InputError, match="Upgrade"):
         fewscan.load(folder)
+
+
+def test_scans_that_the_model_learnt_from_are_never_shown_as_performance(rings, model, tmp_path):
+    fewscan.predict(model, rings / "scans", output=tmp_path)
+    metrics = fewscan.evaluate(tmp_path, labels=rings / "masks")
+    assert score(metrics, "dice")["scans"] == 5
+    assert "Trained on, so not scored: 3 scans" in metrics["basis"]
+    # The masks of the first run are still there, but are not this run's.
+    fewscan.predict(model, rings / "scans/phantom_001.nii.gz", output=tmp_path, overwrite=True)
+    metrics = fewscan.evaluate(tmp_path, labels=rings / "masks")
+    assert score(metrics, "dice")["scans"] == 1
+    assert "not a measure of performance" in metrics["basis"]
+
+
+def test_leaving_out_a_test_scan_lowers_the_score(rings, tmp_path):
+    for number in range(10, 14):
+        shutil.copy(rings / f"masks/phantom_0{number}.nii.gz", tmp_path)
+    metrics = fewscan.evaluate(tmp_path, labels=rings / "masks", cases=rings / "cases.csv")
+    assert score(metrics, "dice")["value"] == pytest.approx(0.8)
+
+
+def test_overwrite_spares_what_fewscan_did_not_write(rings, model, tmp_path):
+    data = shutil.copytree(rings, tmp_path / "data")
+    with pytest.raises(InputError, match="did not write"):
+        fewscan.predict(model, data / "scans", output=data / "masks", overwrite=True)
+    with pytest.raises(InputError, match="did not write"):
+        fewscan.evaluate(data / "masks", labels=rings / "masks", output=data, overwrite=True)
+
+
+def test_predictions_in_other_label_values_are_refused(rings, tmp_path):
+    save(tmp_path / "phantom_001.nii", 10 * read_mask(rings / "masks/phantom_001.nii.gz").values)
+    with pytest.raises(InputError, match="hold 1, 2, but the predictions hold 10, 20"):
+        fewscan.evaluate(tmp_path, labels=rings / "masks")

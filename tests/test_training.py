@@ -19,6 +19,7 @@ import fewscan
 from fewscan import FewscanError, InputError
 from fewscan.io.outputs import claim
 from fewscan.tasks.segment import train as training
+from fewscan.tasks.segment.calibration import size_offsets
 from fewscan.tasks.segment.phantoms import write_phantoms
 from fewscan.training import pace
 from fewscan.training.loop import Trainer
@@ -76,6 +77,7 @@ def test_the_model_folder(rings, ring_model):
         "metrics.json",
         "report.html",
         "logs",
+        "trained-on.json",
     }
     for name in ("model.json", "weights.safetensors"):
         content = (ring_model / name).read_bytes()
@@ -152,9 +154,9 @@ def test_a_stopped_command_resumes_to_the_same_model(how, rings, tmp_path):
     process = subprocess.Popen(
         [sys.executable, "-m", "fewscan", *command], stderr=subprocess.PIPE, text=True
     )
-    while process.poll() is None and len(list((tmp_path / "a").glob(".unfinished/average*"))) < 2:
+    while process.poll() is None and len(list((tmp_path / "a").glob(".unfinished/average*"))) < 3:
         time.sleep(0.02)
-    time.sleep(0.5)
+    time.sleep(0.3)
     process.send_signal(how)
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode != 0
@@ -265,3 +267,42 @@ def test_the_library_prints_nothing_and_leaves_the_callers_state_alone(rings, tm
     assert torch.equal(before[0], torch.get_rng_state())
     assert before[1] == torch.get_num_threads()
     assert capfd.readouterr() == ("", "")
+
+
+def test_offsets_undo_a_bias_in_size():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=5000)
+    logs = rng.normal(size=(3, 5000)) + 2 * (truth == np.arange(3)[:, None]) + [[0], [1], [-0.5]]
+    offsets = size_offsets(logs, truth)
+    assert offsets == pytest.approx([0, -1, 0.5], abs=0.15)
+
+
+def test_a_model_that_has_learnt_nothing_yet_labels_no_scans(rings, tmp_path, monkeypatch):
+    taught = []
+    monkeypatch.setattr(training, "pseudo_label", lambda _, examples: taught.append(1) or examples)
+    train_on(rings, tmp_path, settings=SMALL | {"rate": 1e-9})
+    assert not taught
+
+
+@pytest.mark.parametrize("depth", [16, 24])
+def test_3d_training_learns_the_same_in_either_precision(depth, tmp_path):
+    write_phantoms(
+        tmp_path, labelled=2, unlabelled=0, test=0, make=families.organ, spacing=(1, 1, 1)
+    )
+    settings = {"crop": (depth, 24, 24), "batch": 2, "optimiser": "sgd", "rate": 0.01}
+    exact, fast = (
+        train_on(tmp_path, tmp_path / p, steps=3, settings=settings | {"precision": p}).network
+        for p in ("float32", "auto")
+    )
+    for first, second in zip(exact.parameters(), fast.parameters(), strict=True):
+        assert torch.allclose(first, second, atol=0.01)
+
+
+def test_test_masks_in_other_values_are_refused_before_training(rings, tmp_path):
+    data = shutil.copytree(rings, tmp_path / "data")
+    for path in data.glob("masks/phantom_01*"):
+        mask = nibabel.load(path)
+        nibabel.Nifti1Image(10 * mask.get_fdata(), mask.affine).to_filename(path)
+    with pytest.raises(InputError, match="held-out masks hold 10, 20"):
+        train_on(data, tmp_path / "model")
+    assert not (tmp_path / "model").exists()

@@ -1,6 +1,7 @@
 """What is known of each scan: its patient, centre and split."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ _COLUMNS = {
     "image": ("image", "case", "imageid", "imagename", "caseid", "filename", "file", "scan"),
     "patient": ("patient", "patientid", "patients", "subject", "subjectid"),
     "centre": ("centre", "center", "site"),
-    "split": ("split", "splits"),
+    "split": ("split",),
 }
 _SPLITS = {
     "": "",
@@ -42,33 +43,52 @@ class Case:
 
 def read_cases(images: dict[str, Path], table: Path | None) -> list[Case]:
     """One case for each image."""
+    by_folder = _splits_by_folder(images)
+    plain = {name: Case(name, path, split=by_folder.get(name, "")) for name, path in images.items()}
     if table is None:
-        return [Case(name, path) for name, path in images.items()]
+        return list(plain.values())
     problems, index = Problems(), NameIndex(images)
     listed: dict[str, Case] = {}
     strays = []
-    for row in read_table(table, _COLUMNS):
+    for row in _with_split_column(read_table(table, _COLUMNS)):
         where = f"{table}, line {row.line}"
         with problems.gather():
             name = index.find(row.cells["image"], where)
             if name is None:
                 strays.append(row)
                 continue
-            case = _case(name, images[name], row, where)
+            case = _case(plain[name], row, where)
             first = listed.setdefault(name, case)
             if (first.group, first.split) != (case.group, case.split):
                 problems.add(f"{where}: an earlier row says otherwise about {name}. Remove one.")
     problems.raise_any()
     _check_unlisted(table, [name for name in images if name not in listed], strays)
-    return _split_by_patient([listed.get(n, Case(n, path)) for n, path in images.items()], table)
+    return _split_by_patient(list((plain | listed).values()), table)
 
 
-def _case(name: str, path: Path, row: Row, where: str) -> Case:
+def _splits_by_folder(names: Iterable[str]) -> dict[str, str]:
+    """Folders called val and test hold those splits, where one called train stands beside them."""
+    splits = {name: _SPLITS.get(name.split("/")[0].casefold(), "") for name in names}
+    return splits if "train" in splits.values() else {}
+
+
+def _with_split_column(rows: list[Row]) -> list[Row]:
+    """A column of train, val and test is the split, whatever its heading."""
+    for heading in rows[0].others if "split" not in rows[0].cells else ():
+        values = [row.others.get(heading, "") for row in rows]
+        if any(values) and all(value.casefold() in _SPLITS for value in values):
+            return [
+                replace(r, cells=r.cells | {"split": v}) for r, v in zip(rows, values, strict=True)
+            ]
+    return rows
+
+
+def _case(plain: Case, row: Row, where: str) -> Case:
     split = row.cells.get("split", "")
     if split.casefold() not in _SPLITS:
         raise InputError(f"{where}: the split '{split}' is unknown. Use train, val or test.")
     patient, centre = row.cells.get("patient", ""), row.cells.get("centre", "")
-    return Case(name, path, patient, centre, _SPLITS[split.casefold()])
+    return Case(plain.name, plain.path, patient, centre, _SPLITS[split.casefold()] or plain.split)
 
 
 def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from fewscan.errors import InputError, some
+from fewscan.errors import InputError, Problems, some
 from fewscan.io.formats import SUFFIXES, image_suffix, without_suffix
 
 
@@ -23,18 +23,20 @@ def find_images(
         found = {path.relative_to(root).as_posix(): path for path in _walk(root, skip)}
     if not found and not may_be_empty:
         raise InputError(f"{root}: no image was found here. fewscan reads {', '.join(SUFFIXES)}.")
-    stems = defaultdict(list)
-    for name in sorted(found):
-        stems[_plain(name)].append(name)
-    if clashes := [names for names in stems.values() if len(names) > 1]:
-        raise InputError(
-            *(
-                f"{root}: {' and '.join(names)} differ only in format or letter case, so their "
-                "labels and results would be confused. Rename or remove one."
-                for names in clashes
-            )
-        )
     return dict(sorted(found.items()))
+
+
+def name_clashes(images: dict[str, Path]) -> list[str]:
+    """Problems with images that would share one mask, or one result."""
+    stems = defaultdict(list)
+    for name, path in images.items():
+        stems[_plain(name)].append(str(path))
+    return [
+        f"{' and '.join(paths)}: these differ only in format or letter case, so their labels and "
+        "results would be confused. Rename or remove one."
+        for paths in stems.values()
+        if len(paths) > 1
+    ]
 
 
 def _walk(root: Path, skip: Iterable[Path]) -> Iterable[Path]:
@@ -84,16 +86,19 @@ class NameIndex:
             )
         return matches[0] if matches else None
 
-    def pair(self, files: dict[str, Path]) -> tuple[dict[str, Path], list[Path]]:
+    def pair(
+        self, files: dict[str, Path], problems: Problems
+    ) -> tuple[dict[str, Path], list[Path]]:
         """Give each file to its scan. Also returns the files that match none."""
         paired: dict[str, Path] = {}
         strays = []
         for given, path in files.items():
-            name = self.find(given, path)
-            if name is None:
-                strays.append(path)
-            elif paired.setdefault(name, path) != path:
-                raise InputError(f"{path}: this and {paired[name]} both match {name}. Remove one.")
+            with problems.gather():
+                name = self.find(given, path)
+                if name is None:
+                    strays.append(path)
+                elif paired.setdefault(name, path) != path:
+                    problems.add(f"{path}: this and {paired[name]} both match {name}. Remove one.")
         return paired, strays
 
 

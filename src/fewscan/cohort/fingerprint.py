@@ -29,7 +29,6 @@ class ScanFacts:
     colour: bool
     hounsfield: bool
     digest: str
-    """Of the voxels: equal for copies of one scan."""
 
 
 def measure_scan(scan: Scan) -> ScanFacts:
@@ -43,12 +42,17 @@ def measure_scan(scan: Scan) -> ScanFacts:
         channels=len(scan.voxels),
         colour=scan.colour,
         hounsfield=len(scan.voxels) == 1 and _looks_like_ct(sample_values(scan.voxels[0])),
-        digest=digest(scan.voxels),
+        digest=scan_digest(scan),
     )
 
 
+def scan_digest(scan: Scan) -> str:
+    """Equal for copies of one scan, in any format or axis order."""
+    return digest(world_orientation(scan.grid).apply(scan.voxels))
+
+
 def digest(array: np.ndarray) -> str:
-    return hashlib.sha256(array.ravel(order="K").data).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
 
 def sample_values(values: np.ndarray, about: int = 200_000) -> np.ndarray:

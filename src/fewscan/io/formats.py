@@ -41,8 +41,8 @@ def is_picture(path: Path) -> bool:
 
 
 def read_scan(path: Path, spacing: Sequence[float] | None = None, *, mask: bool = False) -> Scan:
-    """Read one image. `spacing` serves files that carry none; a `mask` keeps palette indices."""
-    options = {"palette_indices": mask} if is_picture(path) else {}
+    """Read one image. `spacing` serves files that carry none; a `mask` is read for its labels."""
+    options = {"mask": mask} if is_picture(path) else {}
     reader = _module(path)
     with _named_failures(path):
         scan: Scan = reader.read(path, **options)

@@ -85,7 +85,23 @@ def label_values(values: np.ndarray, path: Path) -> tuple[int, ...]:
             f"{path}: it holds {len(found)} different values, and the limit is {MOST_CLASSES} "
             "classes. Check that it is a mask and not a scan, and that its edges are not smoothed."
         )
+    if (
+        len(found) > 5
+        and found[-1] == 255
+        and _only_at_edges(values, (values > 0) & (values < 255))
+    ):
+        raise InputError(
+            f"{path}: its edges are smoothed, with {len(found) - 2} greys between black and white. "
+            "Threshold it, or resize it again with nearest-neighbour interpolation."
+        )
     return tuple(found.tolist())
+
+
+def _only_at_edges(values: np.ndarray, where: np.ndarray) -> bool:
+    """Whether few of the voxels `where` lie in a patch of one value."""
+    corner = values[:-1, :-1]
+    flat = (corner == values[1:, :-1]) & (corner == values[:-1, 1:]) & where[:-1, :-1]
+    return bool(np.count_nonzero(flat) < 0.2 * np.count_nonzero(where))
 
 
 def label_type(highest: int) -> type[np.unsignedinteger]:
@@ -124,4 +140,7 @@ def _size(grid: Grid) -> str:
 def _describe(grid: Grid) -> str:
     spacing = " x ".join(f"{step:.4g}" for step in grid.spacing)
     origin = ", ".join(f"{position:.1f}" for position in grid.affine[:3, 3])
-    return f"{_size(grid)} voxels of {spacing} mm, first voxel at {origin}"
+    towards = "".join(
+        "LRPAIS"[2 * np.abs(v).argmax() + (v.max() > -v.min())] for v in grid.affine[:3, :3].T
+    )
+    return f"{_size(grid)} voxels of {spacing} mm, towards {towards} from {origin}"

@@ -8,7 +8,7 @@ from PIL import Image, ImageSequence
 from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan, check_size
 
 
-def read(path: Path, *, palette_indices: bool = False) -> Scan:
+def read(path: Path, *, mask: bool = False) -> Scan:
     """Read the stored pixel grid. The pages of a TIFF are slices."""
     with Image.open(path) as image:
         pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
@@ -21,18 +21,35 @@ def read(path: Path, *, palette_indices: bool = False) -> Scan:
             planes = [deep[..., : 3 if deep.shape[-1] >= 3 else 1]]
         else:
             frames = ImageSequence.Iterator(image) if pages > 1 else [image]
-            planes = [_pixels(frame, palette_indices) for frame in frames]
+            planes = [_pixels(frame, mask) for frame in frames]
     voxels = np.stack(planes, axis=2, dtype=np.float32).transpose(3, 0, 1, 2)
     return Scan(voxels, Grid(shape, PICTURE_AFFINE, "px"), colour=len(voxels) == 3)
 
 
-def _pixels(image: Image.Image, palette_indices: bool) -> np.ndarray:
+def _pixels(image: Image.Image, mask: bool) -> np.ndarray:
     """(rows, columns, 1 or 3), without transparency."""
+    if mask and image.mode == "P":
+        return _palette_labels(image)
+    if mask and image.mode in ("LA", "RGBA") and np.ptp(np.asarray(image.convert("L"))) == 0:
+        alpha = image.getchannel("A")
+        image = alpha if np.ptp(np.asarray(alpha)) else image  # drawn in transparency alone
     if image.mode in ("1", "LA"):
         image = image.convert("L")
-    elif len(image.getbands()) > 1 or (image.mode == "P" and not palette_indices):
+    elif len(image.getbands()) > 1 or image.mode == "P":
         image = image.convert("RGB")
     return np.atleast_3d(np.asarray(image))
+
+
+def _palette_labels(image: Image.Image) -> np.ndarray:
+    """A palette's indices are the labels, unless it merely compresses a grey picture."""
+    indices, colours = np.asarray(image), np.asarray(image.convert("RGB"))
+    is_grey = (colours == colours[..., :1]).all()
+    if is_grey and len(np.unique(colours)) == len(np.unique(indices)):
+        return colours[..., :1]
+    black = indices[~colours.any(axis=-1)]
+    if not is_grey and black.size and black.min() > 0:
+        raise ValueError("black is not its palette's first entry, so its classes are unknown")
+    return indices[..., None]
 
 
 def write(path: Path, values: np.ndarray, like: Scan) -> None:

@@ -19,6 +19,8 @@ class Row:
     """Counted from 1, as an editor or a spreadsheet shows it."""
     cells: dict[str, str]
     """By standard column name. A blank cell is ''; a column that the table lacks is absent."""
+    others: dict[str, str]
+    """The remaining cells, by their own headings."""
 
 
 def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
@@ -53,7 +55,12 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
             )
         cells = {name: "".join(row[at : at + 1]).strip() for name, at in places.items()}
         if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
-            table.append(Row(line, cells))
+            others = dict(zip(rows[header], map(str.strip, row), strict=False))
+            for place in places.values():
+                others.pop(rows[header][place], None)
+            table.append(Row(line, cells, others))
+    if not table:
+        raise InputError(f"{path}: there is no row beneath the header. Fill the table in.")
     return table
 
 

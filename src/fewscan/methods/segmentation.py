@@ -53,6 +53,7 @@ class PublishedMethod(SegmentationMethod):
             | because(
                 reason, "schedule", warmup=0.0, decay_power=0.9, averaging=0.99, calibrate=False
             )
+            | because(reason, "schedule", freeze_norms=1.0)
             | because(reason, "inference", views=((),), keep_largest=(), joined=False, taper=False)
             | _augmentation(planned)
         )
@@ -83,8 +84,7 @@ def _whole(planned: Plan) -> Decisions:
         crop, stride, batch = (80, 112, 112), (4, 18, 18), 4
         window = planned.preprocessing.window
         decisions |= because(reason, "preprocessing", normalisation="zscore", window=window)
-        native = planned.preprocessing.spacing
-        decisions |= because("The planner's.", "preprocessing", spacing=native)
+        decisions |= because(reason, "preprocessing", spacing=(None, None, None))
     decisions |= because(reason, "sampling", crop=crop, batch=batch)
     return decisions | because(reason, "inference", tile=crop, stride=stride, pad=True)
 

@@ -2,16 +2,14 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
-from fewscan.augmentation.mixing import random_boxes
 from fewscan.methods.base import Stage, Step
 from fewscan.methods.losses import dice_losses
 from fewscan.methods.segmentation import SegmentationMethod
 from fewscan.planning.draft import Decisions, because
-from fewscan.planning.settings import Plan, Settings, Share
+from fewscan.planning.settings import Plan, Settings
 
 
 def segmentation_losses(logits: Tensor, target: Tensor) -> dict[str, Tensor]:
@@ -25,10 +23,8 @@ def segmentation_losses(logits: Tensor, target: Tensor) -> dict[str, Tensor]:
 
 class SelfTraining(SegmentationMethod):
     class Options(Settings):
-        rounds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.15, 0.4, 0.7)
+        rounds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.3, 0.5, 0.7)
         """The progress at which the unlabelled scans are labelled afresh."""
-        mixing_share: Share = 0.5
-        """Share of crops that take a box from the other half of the batch."""
 
     def stages(self) -> list[Stage]:
         first, *later = sorted({*self.options.rounds, 1.0})
@@ -36,11 +32,6 @@ class SelfTraining(SegmentationMethod):
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         images, targets = self.crops(step)
-        boxes = random_boxes(images, 0.1, 0.5, share=self.options.mixing_share)
-        images, targets = (
-            torch.where(boxes, both.roll(len(both) // 2, dims=0), both)
-            for both in (images, targets)
-        )
         return segmentation_losses(step.network(images), targets)
 
 

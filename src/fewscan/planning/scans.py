@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewscan.cohort.fingerprint import ScanFacts, commonest
+from fewscan.errors import InputError
 from fewscan.io.orientation import AXIS_NAMES
-from fewscan.planning.draft import Decision, Draft
+from fewscan.planning.draft import Draft
 
 _NARROWEST_WINDOW = 300.0  # HU; a narrower one would mostly magnify noise
 
@@ -21,8 +22,13 @@ def plan_input(draft: Draft, scans: Sequence[ScanFacts]) -> int:
         "array_order": orientation.order,
         "array_flipped": orientation.flipped,
     }
-    for name, value in found.items():  # facts, which no saved plan can overrule
-        draft.decisions[f"preprocessing.{name}"] = Decision(value, "As the scans are stored.")
+    for name, value in found.items():
+        key = f"preprocessing.{name}"
+        if draft.decide(key, value, "As the scans are stored.") != value and "array" not in name:
+            raise InputError(
+                f"The setting {key} is {draft.decisions[key].value}, but for these scans it is "
+                f"{value}. Leave out the --plan or the --set that gives it."
+            )
     axis = commonest(scan.thick_axis for scan in scans) or 0
     reason = f"Most scans are stacks along the {AXIS_NAMES[axis]} axis, or have no thick slices."
     return draft.decide("preprocessing.slice_axis", axis, reason)

@@ -8,11 +8,9 @@ import numpy as np
 
 from fewscan.cohort.anatomy import LabelledScan
 from fewscan.cohort.fingerprint import ScanFacts
-from fewscan.errors import InputError
 from fewscan.io.orientation import AXIS_NAMES, THICK, slices_first
 from fewscan.planning.draft import Decision, Draft
 from fewscan.planning.scans import plan_input, plan_normalisation
-from fewscan.planning.settings import Plan
 from fewscan.planning.symmetry import by_label, forms_one_piece, sided_axes, single_part_labels
 
 EFFORTS = {"quick": 0.18, "standard": 1.0, "thorough": 4.0}
@@ -36,7 +34,7 @@ class _Budget:
 
 _BUDGETS = {
     2: _Budget(8 * 128**2, 8000, 128, 192, 16, 8, 768),
-    3: _Budget(2 * 32**3, 16000, 40, 64, 8, 5, 96),
+    3: _Budget(2 * 32**3, 12000, 40, 64, 8, 5, 96),
 }
 _MARGIN = 1.1  # a crop should hold the largest structure and some of its surroundings
 
@@ -130,7 +128,7 @@ def _plan_spacing(draft: Draft, sizes: _Sizes, dimensions: int, unit: str) -> np
         f"about {sizes.chord:.3g} {unit} through and the largest {sizes.extent.max():.3g} across."
     )
     spacing = draft.decide("preprocessing.spacing", (across, step, step), reason)
-    return np.array([spacing[0] or sizes.native[0], *spacing[1:]])
+    return np.array([wanted or own for wanted, own in zip(spacing, sizes.native, strict=True)])
 
 
 def _plan_crops(draft: Draft, sizes: _Sizes, spacing: np.ndarray, dimensions: int) -> int:
@@ -140,7 +138,7 @@ def _plan_crops(draft: Draft, sizes: _Sizes, spacing: np.ndarray, dimensions: in
     if dimensions == 2:  # crops turn, so they are square
         extent, field = np.full(2, extent.max()), np.full(2, field.max())
     sides = np.clip(_MARGIN * extent, 0.8 * budget.usual_side, budget.longest_side)
-    sides = np.ceil(np.minimum(sides, field) / budget.multiple).clip(2) * budget.multiple
+    sides = np.ceil(np.minimum(sides, field) / budget.multiple).clip(3) * budget.multiple
     reason = "Holds the largest structure, as far as the scans and the budget of a step allow."
     crop = draft.decide("sampling.crop", tuple(int(side) for side in sides), reason)
     batch = 2 * int(np.clip(round(budget.voxels_a_step / math.prod(crop) / 2), 1, 8))
@@ -180,14 +178,14 @@ def _plan_augmentation(
         draft.decide("augmentation.any_angle_share", 0.5, reason)
     reason = "Few labelled scans must stand for many poses and shapes."
     draft.decide("augmentation.rotation", 25.0 if dimensions == 2 else 15.0, reason)
-    draft.decide("augmentation.scale", 1.25 if dimensions == 2 else 1.15, reason)
+    draft.decide("augmentation.scale", 1.25, reason)
     draft.decide("augmentation.stretch", 1.1, reason)
-    draft.decide("augmentation.warp", 0.025, reason)
+    draft.decide("augmentation.warp", 0.03, reason)
     draft.decide("augmentation.shift", 0.1, reason)
     if normalisation == "window":
-        draft.decide("augmentation.intensity", 0.5, "Hounsfield units vary little between scans.")
+        draft.decide("augmentation.intensity", 0.4, "Hounsfield units vary little between scans.")
     else:
-        draft.decide("augmentation.intensity", 1.0, "Contrast and shading vary between scans.")
+        draft.decide("augmentation.intensity", 0.6, "Contrast and shading vary between scans.")
     return mirror
 
 
@@ -201,6 +199,8 @@ def _plan_schedule(draft: Draft, effort: str, voxels: int, dimensions: int) -> N
     draft.decide("schedule.weight_decay", 0.05, reason)
     draft.decide("schedule.warmup", 0.04, reason)
     draft.decide("schedule.averaging", 0.99, "Averaged weights give steadier pseudo-labels.")
+    reason = "A small batch's own statistics hide errors that prediction then makes."
+    draft.decide("schedule.freeze_norms", 0.2, reason)
     draft.decide("schedule.calibrate", True, "Pseudo-labels would magnify any bias in size.")
 
 
@@ -216,7 +216,7 @@ def _plan_inference(
     draft.decide("inference.stride", tuple(max(1, side * 3 // 4) for side in tile), reason)
     views = [(), mirror, *([mirror[:1], mirror[1:]] if effort == "thorough" else [])]
     draft.decide("inference.views", tuple(dict.fromkeys(views)), "Only mirrors seen in training.")
-    reason = "Only labels that are present, and in one piece, in the labelled scans."
+    reason = "Only organs that are present, and in one piece, in the labelled scans."
     draft.decide("inference.keep_largest", single_part_labels(labelled), reason)
     reason = "Only if those labels touch each other in every labelled scan."
     draft.decide("inference.joined", forms_one_piece(labelled), reason)
@@ -224,29 +224,3 @@ def _plan_inference(
 
 def _round(length: float) -> float:
     return float(f"{length:.4g}")
-
-
-def check_consistent(plan: Plan) -> None:
-    """Refuse settings that are each valid, but do not go together."""
-    steps, network, inference = plan.preprocessing, plan.network, plan.inference
-    axes, layout = steps.dimensions, f"the layout is {steps.layout}"
-    sizes = (plan.sampling.crop, inference.tile, inference.stride)
-    mirrored = {*plan.augmentation.mirror, *(axis for view in inference.views for axis in view)}
-    conflicts = {
-        f"crop, tile and stride need {axes} numbers each, as {layout}": any(
-            len(size) != axes for size in sizes
-        ),
-        f"mirror and views can use only axes 1 and 2, as {layout}": axes == 2 and 0 in mirrored,
-        f"an encoder is 2D, but {layout}": axes == 3 and network.encoder,
-        "this method has its own encoder": network.architecture == "mcnet" and network.encoder,
-        "only mcnet+ has several decoders or scales": network.architecture != "mcnet"
-        and (network.decoders > 1 or network.multi_scale),
-        "the stride may not exceed the tile": any(
-            stride > tile for stride, tile in zip(inference.stride, inference.tile, strict=False)
-        ),
-        "the window must run from a low value to a higher one": (
-            steps.window[0] >= steps.window[1] if steps.window else steps.normalisation == "window"
-        ),
-    }
-    if found := [f"The settings conflict: {text}." for text, holds in conflicts.items() if holds]:
-        raise InputError(*found)

@@ -2,12 +2,27 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+)
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Axis = Annotated[int, Field(ge=0, le=2)]
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=3)]
 Layout = Literal["2d", "2.5d", "3d"]
+TimmName = Annotated[
+    str, Field(pattern=r"^[\w.]+$")
+]  # no "hf-hub:" or path, which timm would fetch
+
+
+def _encoder_name(given: Any) -> Any:
+    return None if given in (None, "none") else str(given).removeprefix("timm/")
 
 
 class Settings(BaseModel):
@@ -23,8 +38,8 @@ class Preprocessing(Settings):
     unit: Literal["mm", "px"]
     slice_axis: Axis
     """The world axis that comes first, unless a 2D or 2.5D network gets thick slices."""
-    spacing: tuple[PositiveFloat | None, PositiveFloat, PositiveFloat]
-    """None keeps a scan's own slices."""
+    spacing: tuple[PositiveFloat | None, PositiveFloat | None, PositiveFloat | None]
+    """None keeps a scan's own along that axis."""
     resize: tuple[PositiveInt, PositiveInt] | None = None
     """Stretch each slice to this size instead, as the papers' 2D protocol does."""
     normalisation: Literal["percentiles", "window", "minmax", "zscore"]
@@ -46,8 +61,9 @@ class Preprocessing(Settings):
 
 class Network(Settings):
     architecture: Literal["light-unet", "mcnet"]
-    encoder: Annotated[str, Field(pattern=r"^[\w.]+$")] | None = None
+    encoder: Annotated[TimmName | None, BeforeValidator(_encoder_name)] = None
     """A timm model's name; None for plain convolutions."""
+    pretrained: bool = True
     widths: Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=6)]
     """Channels at each level, finest first."""
     decoders: Annotated[int, Field(ge=1, le=3)] = 1
@@ -95,6 +111,8 @@ class Schedule(Settings):
     """The rate falls as (1 − progress) to this power; 0 keeps it constant."""
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Decay of the running average of the weights, which is the teacher and the final model."""
+    freeze_norms: Share = 1.0
+    """The progress from which batch norm uses its running statistics, as it does in prediction."""
     calibrate: bool = False
     """Offset the logits so that structures get their true sizes in the labelled scans."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

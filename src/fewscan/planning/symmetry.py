@@ -9,6 +9,8 @@ import numpy as np
 from fewscan.cohort.anatomy import LabelledScan, Structure
 
 _CONSISTENT = 0.9  # share of scans that must agree before a side counts as part of a label
+_SCANS_FOR_PROOF = 20
+_LARGE = 0.2  # of the scan's longest side
 
 
 def by_label(labelled: Sequence[LabelledScan]) -> dict[int, list[Structure]]:
@@ -56,16 +58,30 @@ def _twin_axes(pairs: list[tuple[Structure, Structure]]) -> list[int]:
 
 
 def single_part_labels(labelled: Sequence[LabelledScan]) -> tuple[int, ...]:
-    """Labels that behave like an organ: present in the labelled scans, and in one piece."""
+    """Labels that behave like an organ: present in the labelled scans, and in one piece.
+
+    A few scans with one small lesion each prove nothing about the next, so a label must also be
+    large, or part of a larger organ, or have been seen many times.
+    """
+    field = np.median([max(np.multiply(s.facts.shape, s.facts.spacing)) for s in labelled])
+    is_sure = len(labelled) >= _SCANS_FOR_PROOF or forms_one_piece(labelled)
     return tuple(
         value
         for value, found in by_label(labelled).items()
-        if sum(structure.parts == 1 for structure in found) >= 0.95 * len(labelled)
+        if _always_single(found, len(labelled))
+        and (is_sure or np.median([max(s.extent) for s in found]) >= _LARGE * field)
     )
 
 
 def forms_one_piece(labelled: Sequence[LabelledScan]) -> bool:
     """Whether there are several labels, each in one piece, that together make one organ."""
-    labels = by_label(labelled)
-    joined = sum(len({s.blob for s in scan.structures.values()}) == 1 for scan in labelled)
-    return 1 < len(labels) == len(single_part_labels(labelled)) and joined == len(labelled)
+    labels = by_label(labelled).values()
+    return (
+        len(labels) > 1
+        and all(_always_single(found, len(labelled)) for found in labels)
+        and all(len({s.blob for s in scan.structures.values()}) == 1 for scan in labelled)
+    )
+
+
+def _always_single(found: Sequence[Structure], scans: int) -> bool:
+    return sum(structure.parts == 1 for structure in found) >= 0.95 * scans

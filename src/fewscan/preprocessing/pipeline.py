@@ -58,7 +58,7 @@ def frame_for(grid: Grid, settings: Preprocessing, source: object) -> Frame:
     if math.prod(shape[1:]) > _MOST_ENLARGEMENT**2 * math.prod(native[1:]) or min(shape[1:]) < 2:
         raise InputError(
             f"{source}: its spacing, {' x '.join(f'{s:.3g}' for s in spacing)} {settings.unit}, is "
-            f"far from the {settings.spacing[1]:.3g} of the training scans. Correct its header."
+            f"far from the {settings.spacing[1]} of the training scans. Correct its header."
         )
     return Frame(orientation, native, shape)
 

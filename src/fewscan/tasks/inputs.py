@@ -22,8 +22,12 @@ def as_scan(
 ) -> tuple[Scan, str, tuple[int, ...]]:
     """The scan, its name for errors, and the shape that a result should have."""
     if isinstance(given, np.ndarray):
-        shape = given.shape[:-1] if settings.channels > 1 and given.ndim > 2 else given.shape
+        # Three bytes a pixel are colours, even for a grey model.
+        colour = given.shape[2:] == (3,) and given.dtype == np.uint8 and settings.unit == "px"
+        has_channels = colour or (settings.channels > 1 and given.ndim > 2)
+        shape = given.shape[:-1] if has_channels else given.shape
         scan, source = _from_array(given, shape, affine, settings), "The array"
+        scan = replace(scan, colour=colour)
     else:
         scan = given if isinstance(given, Scan) else read_scan(Path(given))
         source = "The scan" if isinstance(given, Scan) else str(given)

@@ -12,6 +12,7 @@ from fewscan.progress import log
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS, PLAN = "model.json", "weights.safetensors", "plan.json"
+TAUGHT = "trained-on.json"
 
 
 def write_description(folder: Path, task: str, content: dict[str, Any]) -> None:

@@ -85,8 +85,9 @@ def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choice
         fixed.pop("schedule.steps", None)
     given = dict(request.settings)
     if request.encoder:
-        encoder = request.encoder.removeprefix("timm/")
-        given["network.encoder"] = None if encoder == "none" else encoder
+        given["network.encoder"] = request.encoder
+    if request.weights:
+        given["network.pretrained"] = request.weights != "none"
     with problems.gather():
         fixed = check_overrides(fixed, method.Options)
     with problems.gather():

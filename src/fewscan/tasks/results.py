@@ -1,5 +1,6 @@
 """prediction.json: what `predict` did, so that `evaluate` can find the scans and the failures."""
 
+import os
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -20,6 +21,12 @@ class Prediction(BaseModel):
     """Each scan's name, and its result's."""
     failed: dict[str, str]
     """Each scan that has no result, and why."""
+    classes: tuple[int, ...] = ()
+    """The model's."""
+    taught: tuple[str, ...] = ()
+    """The scans whose labels the model was trained on."""
+    earlier: tuple[str, ...] = ()
+    """Results of other runs, or of one that was stopped, that may still be in the folder."""
 
     def save(self, folder: Path) -> None:
         write_json(folder / RECORD, self.model_dump(mode="json"))
@@ -35,3 +42,9 @@ class Prediction(BaseModel):
             raise InputError(
                 f"{folder / RECORD}: fewscan did not write this. Remove it."
             ) from error
+
+
+def relative_path(target: Path, start: Path) -> str:
+    """Relative, so that both can move together; absolute across Windows drives."""
+    target, start = target.resolve(), start.resolve()
+    return os.path.relpath(target, start) if target.drive == start.drive else str(target)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fewscan.cohort.cases import Case
 from fewscan.cohort.splits import Split
-from fewscan.methods.base import Stage
+from fewscan.methods.base import Method, Stage
 from fewscan.training.loop import Draw, Trainer
 from fewscan.training.tensors import save_tensors
 
@@ -28,11 +28,13 @@ class Round:
 
 
 def plan_rounds(
-    stages: Sequence[Stage], split: Split, work: Path, is_unlabelled: Callable[[Case], bool]
+    method: Method, split: Split, work: Path, is_unlabelled: Callable[[Case], bool]
 ) -> list[Round]:
     rounds: list[Round] = []
     start = 0.0
-    for end in sorted({stage.end for stage in stages} | ({RELEASE} if split.drawn else set())):
+    stages = method.stages()
+    changes = {method.plan.schedule.freeze_norms, RELEASE if split.drawn else 1.0} - {0}
+    for end in sorted({stage.end for stage in stages} | changes):
         stage = replace(next(stage for stage in stages if stage.end >= end), end=end)
         cases = split.final_train if start >= RELEASE else split.train
         if not any(map(is_unlabelled, cases)):

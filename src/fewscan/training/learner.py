@@ -36,6 +36,13 @@ class Learner:
             else:
                 group["lr"] = rate
 
+    def freeze_norms(self) -> None:
+        """A batch's own statistics damp rare, huge activations, such as those of empty air, and so
+        hide errors that prediction then makes. Frozen ones let the network see and mend them."""
+        for module in self.network.modules():
+            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+                module.eval()
+
     def descend(self, loss: Tensor) -> None:
         self.network.zero_grad()
         loss.backward()

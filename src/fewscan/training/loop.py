@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
@@ -71,6 +72,8 @@ class Trainer:
     def run(self, stage: Stage, draw: Draw, label: str) -> None:
         """Train to the end of `stage`."""
         history, pace = self.history, self.pace
+        if history.progress >= self.learner.schedule.freeze_norms:
+            self.learner.freeze_norms()
         stepper = Stepper(self.learner, self._method, stage, self._hardware)
         saved = last = time.monotonic()
         with (
@@ -103,10 +106,12 @@ class Trainer:
     def _record(self, losses: dict[str, Tensor], board: SummaryWriter) -> float:
         step = self.history.step
         values = {name: loss.item() for name, loss in losses.items()}
-        if not math.isfinite(total := sum(values.values())):
+        total = sum(values.values())
+        weights = torch.nn.utils.get_total_norm(self.learner.network.parameters()).item()
+        if not math.isfinite(total + weights):
             raise FewscanError(
-                f"Training diverged: the loss is {total} at step {step}. Train again with "
-                f"--overwrite and a lower rate, such as "
+                f"Training diverged: the loss or a weight is not finite at step {step}. "
+                "Train again with --overwrite and a lower rate, such as "
                 f"--set rate={self.learner.schedule.rate / 5:g}."
             )
         for name, value in values.items():

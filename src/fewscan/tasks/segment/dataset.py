@@ -9,7 +9,7 @@ import numpy as np
 
 from fewscan.cohort.anatomy import LabelledScan, Structure, measure_structures
 from fewscan.cohort.cases import Case, read_cases
-from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.files import NameIndex, find_images, name_clashes
 from fewscan.cohort.fingerprint import ScanFacts, digest, measure_scan, mismatches
 from fewscan.cohort.splits import Split, split_cases
 from fewscan.errors import InputError, Problems, some
@@ -18,6 +18,7 @@ from fewscan.io.masks import MOST_CLASSES, label_values, read_mask
 from fewscan.io.scan import Grid, Scan
 from fewscan.parallel import try_files
 from fewscan.tasks.request import Request
+from fewscan.tasks.segment.conventions import mixed_conventions, mixed_units
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,13 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     """Read every file once, and raise all that is wrong with them together."""
     problems = Problems()
     images = find_images(request.scans, skip=[request.labels] if request.labels else [])
+    problems.add(*name_clashes(images))
     cases = read_cases(images, None)
     masks: dict[str, Path] = {}
     with problems.gather():
         cases = read_cases(images, request.cases)
     with problems.gather():
-        masks, strays = NameIndex(images).pair(_find_masks(request))
+        masks, strays = NameIndex(images).pair(_find_masks(request), problems)
         problems.add(
             *(
                 f"{path}: this mask has no scan of the same name in {request.scans}. "
@@ -107,23 +109,24 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     split = split_cases(cases, masks, {c.name: s.facts.digest for c, s in surveys.items()}, seed)
     taught = [case for case in split.final_train if case.name in masks]
     labels = _labels([surveys[case] for case in taught], request)
+    for part in (split.validation, split.test):
+        _check_held_out({masks[c.name]: surveys[c] for c in part if c.name in masks}, labels)
     if labels[0] != 0:
         surveys |= survey_all(taught, labels[0])
     return Dataset(split, masks, surveys, labels, request.spacing)
 
 
-def mixed_conventions(values: dict[Path, tuple[int, ...]]) -> list[str]:
-    """Masks of 0 and 1 among masks of 0 and 255 would quietly become two classes."""
-    if {frozenset(found) - {0} for found in values.values()} - {frozenset()} != {
-        frozenset({1}),
-        frozenset({255}),
-    }:
-        return []
-    ones, whites = ([path for path, found in values.items() if v in found] for v in (1, 255))
-    return [
-        f"{some(ones)}: the foreground here is 1, but it is 255 in {some(whites)}. "
-        "Save all masks with the same values."
-    ]
+def _check_held_out(surveys: dict[Path, Survey], labels: tuple[int, ...]) -> None:
+    """What would spoil the scores must come up before training, not after it."""
+    problems = Problems()
+    problems.add(*mixed_units({path: survey.grid for path, survey in surveys.items()}))
+    foreign = {value for survey in surveys.values() for value in survey.values} - {labels[0]}
+    if foreign and foreign.isdisjoint(labels):
+        problems.add(
+            f"{some(surveys)}: these held-out masks hold {some(sorted(foreign), 8)}, but the "
+            f"training masks hold {some(labels[1:], 8)}. Use the same values in both."
+        )
+    problems.raise_any()
 
 
 def _find_masks(request: Request) -> dict[str, Path]:

@@ -4,16 +4,21 @@ import math
 from pathlib import Path
 from typing import Any
 
-from fewscan.cohort.cases import Case, read_cases
-from fewscan.cohort.files import NameIndex, find_images
 from fewscan.errors import InputError, Problems, some
 from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv, write_json
 from fewscan.progress import log
 from fewscan.report.page import write_page
+from fewscan.tasks.model_folder import DESCRIPTION
 from fewscan.tasks.results import Prediction
-from fewscan.tasks.segment.predict import UNCERTAINTY
-from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, METRICS, Pair, Reading, score_pairs
-from fewscan.tasks.segment.summary import count, score_sections, verdict, whom
+from fewscan.tasks.segment.pairing import choose_pairs
+from fewscan.tasks.segment.scores import (
+    DEFAULT_TOLERANCE,
+    METRICS,
+    Evaluation,
+    Reading,
+    score_pairs,
+)
+from fewscan.tasks.segment.summary import score_sections, verdict, whom
 
 _FILES = ("metrics.json", "cases.csv", "report.html")
 _COLUMNS = ("image", "patient", "centre", "class", *METRICS, "true_volume", "predicted_volume")
@@ -36,21 +41,24 @@ def evaluate(
         raise InputError(f"--tolerance must be 0 or more, not {tolerance:g}.")
     if output:
         with problems.gather():
-            protect_inputs((output / name for name in _FILES), [cases] if cases else [])
             check_output(output, overwrite=overwrite)
+            protect_inputs((output / name for name in _FILES), [cases] if cases else [])
+            _protect_others(output)
     with problems.gather():
-        pairs, notes = _pair(results, labels, cases, scans, record)
+        pairs, notes = choose_pairs(results, labels, cases, scans, record)
         reading = Reading(spacing or (record.spacing if record else None))
         evaluation = score_pairs(pairs, reading, tolerance)
+        if renamed := _renaming(evaluation, record, labels):
+            evaluation = score_pairs(pairs, Reading(reading.spacing, renamed), tolerance)
+            notes.append("The predictions' value {} was taken as the truth's {}.".format(*renamed))
     problems.raise_any()
 
-    if evaluation.reading.binary:
-        notes.append("The values 1 and 255 were taken as the same foreground.")
     scores, basis = evaluation.scores(), " ".join([f"Scored on {whom(evaluation)}.", *notes])
     metrics = {"task": "segment", "basis": basis, **evaluation.failures(), "scores": scores}
     if output:
         with claim(output):
             sections = score_sections(evaluation, scores)
+            write_json(output / "metrics.json", metrics)
             write_csv(output / "cases.csv", _COLUMNS, evaluation.rows())
             write_page(
                 output / "report.html",
@@ -59,57 +67,33 @@ def evaluate(
                 basis,
                 sections,
             )
-            write_json(output / "metrics.json", metrics)
     log.info("%s. %s", verdict(scores).rstrip("."), basis)
     return metrics
 
 
-def _pair(
-    results: Path, labels: Path, table: Path | None, scans: Path | None, record: Prediction | None
-) -> tuple[list[Pair], list[str]]:
-    """The pairs to score, and a sentence on each group of scans that is left out."""
-    failed = record.failed if record else {}
-    scan_names = {mask: name for name, mask in record.written.items()} if record else {}
-    masks = find_images(results, skip=[labels, *([results / UNCERTAINTY] if record else [])])
-    predicted = {scan_names.get(name, name): path for name, path in masks.items()}
-    stale = NameIndex(failed)
-    predicted = {name: path for name, path in predicted.items() if not stale.find(name, path)}
-    named = predicted | {name: results / name for name in failed}
-    index = NameIndex(named)
-    truths, unpredicted = index.pair(find_images(labels, skip=[results]))
-    if not truths:
+def _protect_others(output: Path) -> None:
+    """A model's report, and a user's own table, have the same names as these results."""
+    is_foreign = (output / "cases.csv").exists() and not (output / "metrics.json").exists()
+    if is_foreign or (output / DESCRIPTION).exists():
         raise InputError(
-            f"{labels}: no mask here is named like a prediction in {results} (such as "
-            f"{some(named)}). Give the folder with those scans' true masks."
+            f"{output}: it holds a model, or a cases.csv that fewscan did not write. "
+            "Give the scores a folder of their own."
         )
-    if scans:
-        sources = index.pair(find_images(scans))[0]
-    else:
-        sources = {name: results / record.scans / name for name in named} if record else {}
-
-    every = read_cases(named, table)
-    chosen, split = _held_out([case for case in every if case.name in truths])
-    left_out = {
-        "No true mask, so not scored": [name for name in named if name not in truths],
-        "No prediction, so not scored": [path.name for path in unpredicted],
-        f"Not in the {split or 'held-out'} split, so not scored": sorted(
-            truths.keys() - {c.name for c in chosen}
-        ),
-        "Prediction failed, so scored as empty": [c.name for c in chosen if c.name in failed],
-    }
-    notes = [
-        f"{why}: {count(len(names), 'scan')} ({some(names)})."
-        for why, names in left_out.items()
-        if names
-    ]
-    if split == "train":
-        notes.append("The table marks them for training: if the model saw them, this flatters it.")
-    return [
-        Pair(c, predicted.get(c.name), truths[c.name], sources.get(c.name)) for c in chosen
-    ], notes
 
 
-def _held_out(cases: list[Case]) -> tuple[list[Case], str]:
-    """Scans of different splits never share a mean: the test's lead, then the validation's."""
-    split = next(s for s in ("test", "val", "", "train") if any(case.split == s for case in cases))
-    return [case for case in cases if case.split == split], split
+def _renaming(
+    evaluation: Evaluation, record: Prediction | None, labels: Path
+) -> tuple[int, int] | None:
+    """Truth and predictions that share no value follow different conventions, such as 1 and 255."""
+    scored = set(evaluation.classes)
+    true = scored.intersection(v for scan in evaluation.scans for v in scan.true_values)
+    found = scored.intersection(v for scan in evaluation.scans for v in scan.predicted_values)
+    possible = set(record.classes[1:]) if record else found
+    if not true or not found or true & possible:
+        return None
+    if len(true) > 1 or len(possible) > 1:
+        raise InputError(
+            f"{labels}: the masks here hold {some(sorted(true), 8)}, but the predictions hold "
+            f"{some(sorted(possible), 8)}. Use the same values in both."
+        )
+    return possible.pop(), true.pop()

@@ -12,13 +12,14 @@ from fewscan.errors import InputError
 from fewscan.inference.cleanup import keep_largest
 from fewscan.inference.tiles import predict_maps
 from fewscan.io.masks import label_type
+from fewscan.io.outputs import read_json, write_json
 from fewscan.io.scan import Scan
 from fewscan.networks.base import Segmenter
 from fewscan.networks.build import build_segmenter
 from fewscan.planning.settings import Inference, Network, Preprocessing, Settings
 from fewscan.preprocessing.pipeline import prepare
 from fewscan.tasks.inputs import as_scan
-from fewscan.tasks.model_folder import DESCRIPTION, WEIGHTS, write_description
+from fewscan.tasks.model_folder import DESCRIPTION, TAUGHT, WEIGHTS, write_description
 from fewscan.training.hardware import Hardware, choose_hardware
 from fewscan.training.runner import torch_runner
 from fewscan.training.tensors import load_tensors, save_tensors
@@ -45,6 +46,8 @@ class SegmentationModel:
         self.description = description
         self.network = hardware.place(network, description.preprocessing.dimensions).eval()
         self.hardware = hardware
+        self.taught: frozenset[str] = frozenset()
+        """Digests of the scans whose labels it learnt, if the owner's list is at hand."""
 
     def __repr__(self) -> str:
         return (
@@ -111,6 +114,7 @@ class SegmentationModel:
 
     def save(self, folder: Path) -> None:
         save_tensors(folder / WEIGHTS, self.network.state_dict())
+        write_json(folder / TAUGHT, sorted(self.taught))
         write_description(folder, self.task, self.description.model_dump(mode="json"))
 
 
@@ -130,4 +134,6 @@ def load(
     )
     model = SegmentationModel(description, network, choose_hardware(device, threads))
     model.use_weights(folder / WEIGHTS)
+    if (folder / TAUGHT).exists():
+        model.taught = frozenset(read_json(folder / TAUGHT))
     return model

@@ -1,19 +1,19 @@
 """Writing a mask for each scan."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewscan.cohort.files import find_images
-from fewscan.errors import InputError
+from fewscan.cohort.files import find_images, name_clashes
+from fewscan.cohort.fingerprint import scan_digest
+from fewscan.errors import InputError, some
 from fewscan.io.formats import read_scan, result_name, write_like
 from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv
 from fewscan.progress import progress_bar
-from fewscan.tasks.results import Prediction
-from fewscan.tasks.segment.scores import size_unit
+from fewscan.tasks.results import RECORD, Prediction, relative_path
+from fewscan.tasks.segment.conventions import size_unit
 
 if TYPE_CHECKING:
     from fewscan.tasks.segment.model import SegmentationModel
@@ -26,6 +26,7 @@ _SIZE_COLUMNS = {"mL": "volume_ml", "mm²": "area_mm2", "px": "pixels"}
 class Written:
     mask: str
     sizes: list[dict[str, Any]]
+    taught: bool
 
 
 def predict_file(
@@ -48,7 +49,7 @@ def predict_file(
         {"image": name, "class": value, _SIZE_COLUMNS[unit]: np.count_nonzero(mask == value) * size}
         for value in model.classes[1:]
     ]
-    return Written(result, sizes)
+    return Written(result, sizes, bool(model.taught) and scan_digest(scan) in model.taught)
 
 
 def predict(
@@ -61,31 +62,52 @@ def predict(
     overwrite: bool,
 ) -> Prediction:
     images = find_images(scans)
-    protect_inputs((output / result_name(name) for name in images), [scans, *images.values()])
+    if clashes := name_clashes(images):
+        raise InputError(*clashes)
+    planned = [result_name(name) for name in images]
+    protect_inputs((output / name for name in planned), [scans, *images.values()])
     check_output(output, overwrite=overwrite)
-    written, failed = {}, {}
+    earlier = _earlier_results(output, planned)
+    record = Prediction(
+        task=model.task,
+        scans=relative_path(scans if scans.is_dir() else scans.parent, output),
+        spacing=spacing,
+        written={},
+        failed={},
+        classes=model.classes,
+        earlier=tuple(sorted({*earlier, *planned})),
+    )
+    results = {}
     with claim(output), progress_bar("Predicting", len(images)) as bar:
+        record.save(output)  # so that, after a kill, the masks are known to be fewscan's
         for name, path in images.items():
             try:
-                written[name] = predict_file(
+                results[name] = predict_file(
                     model, name, path, output, spacing, uncertainty=uncertainty
                 )
             except InputError as error:
-                failed[name] = str(error)
+                record.failed[name] = str(error)
             bar.update()
-        if not written:
-            raise InputError(*failed.values())
-        rows = [row for result in written.values() for row in result.sizes]
+        if not results:
+            if not earlier:
+                (output / RECORD).unlink()
+            raise InputError(*record.failed.values())
+        rows = [row for result in results.values() for row in result.sizes]
         write_csv(output / "volumes.csv", list({key: None for row in rows for key in row}), rows)
-        source = (scans if scans.is_dir() else scans.parent).resolve()
-        record = Prediction(
-            task=model.task,
-            scans=os.path.relpath(source, output.resolve())
-            if source.drive == output.resolve().drive
-            else str(source),
-            spacing=spacing,
-            written={name: result.mask for name, result in written.items()},
-            failed=failed,
-        )
+        record.written = {name: result.mask for name, result in results.items()}
+        record.taught = tuple(name for name, result in results.items() if result.taught)
+        record.earlier = tuple(sorted(earlier - set(record.written.values())))
         record.save(output)
     return record
+
+
+def _earlier_results(output: Path, planned: list[str]) -> set[str]:
+    """The masks that fewscan wrote here. Others, which someone may have drawn, are spared."""
+    record = Prediction.find(output)
+    ours = {*record.written.values(), *record.earlier} if record else set()
+    if foreign := [name for name in planned if name not in ours and (output / name).exists()]:
+        raise InputError(
+            f"{output}: fewscan did not write {some(foreign)}, so it will not replace them. "
+            "Choose another folder."
+        )
+    return ours

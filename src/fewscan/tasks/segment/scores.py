@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fewscan.cohort.cases import Case
-from fewscan.errors import InputError, Problems, some
+from fewscan.errors import Problems
 from fewscan.io.masks import label_values, read_mask
 from fewscan.io.scan import Grid
 from fewscan.metrics.intervals import mean_by_patient
 from fewscan.metrics.segmentation import Agreement, agreement
 from fewscan.parallel import try_files
-from fewscan.tasks.segment.dataset import mixed_conventions
+from fewscan.tasks.segment.conventions import mixed_conventions, mixed_units, size_unit
 
 DEFAULT_TOLERANCE = 2.0
 SHARES = ("dice", "jaccard", "surface_dice")
@@ -37,18 +37,18 @@ class Reading:
     """How to read the pairs' masks."""
 
     spacing: tuple[float, ...] | None = None
-    binary: bool = False
-    """Take the predicted foreground as the true one, where one is saved as 1 and the other 255."""
+    renamed: tuple[int, int] | None = None
+    """The one predicted value, and the one true value that it stands for."""
 
     def masks(self, pair: Pair) -> tuple[np.ndarray, np.ndarray, Grid]:
         """The prediction and the truth, on the truth's grid."""
         truth = read_mask(pair.truth, self.spacing)
         if pair.predicted is None:
-            return np.zeros_like(truth.values), truth.values, truth.grid
+            return np.full_like(truth.values, truth.values.min()), truth.values, truth.grid
         predicted = read_mask(pair.predicted, self.spacing)
         values = predicted.on(truth.grid, pair.truth)
-        if self.binary:
-            values = np.where(values == 1, 255, np.where(values == 255, 1, 0)).astype(np.uint8)
+        if self.renamed:
+            values = np.where(values == self.renamed[0], np.uint16(self.renamed[1]), values)
         return values, truth.values, truth.grid.completed_by(predicted.grid)
 
 
@@ -68,13 +68,6 @@ class ScanScores:
 
     def mean(self, metric: str) -> float:
         return float(np.mean([self.row(value)[metric] for value in self.by_class]))
-
-
-def size_unit(grid: Grid) -> tuple[str, float]:
-    """The unit of a structure's size, and one voxel's size in it."""
-    if grid.unit == "px":
-        return "px", 1.0
-    return ("mL", grid.voxel_size / 1000) if grid.dimensions == 3 else ("mm²", grid.voxel_size)
 
 
 @dataclass(frozen=True)
@@ -146,25 +139,11 @@ def score_pairs(pairs: Sequence[Pair], reading: Reading, tolerance: float) -> Ev
     scans = list(found.values())
     problems.add(*failed.values())
     problems.add(*mixed_conventions({scan.pair.truth: scan.true_values for scan in scans}))
-    units = {size_unit(scan.grid)[0]: scan.pair.truth for scan in scans}
-    if len(units) > 1:
-        problems.add(
-            f"{some(units.values())}: sizes are in {' and '.join(units)}. Score each kind apart."
-        )
+    problems.add(*mixed_units({scan.pair.truth: scan.grid for scan in scans}))
     problems.raise_any()
-
-    true = {value for scan in scans for value in scan.true_values}
-    predicted = {value for scan in scans for value in scan.predicted_values} - {0}
-    if (true - {0}, predicted) in (({1}, {255}), ({255}, {1})):
-        return score_pairs(pairs, Reading(reading.spacing, binary=True), tolerance)
-    if 0 not in true:  # then the lowest value is the background
-        for scan in scans:
-            scan.by_class.pop(min(true), None)
-    if len(true) > 2 and len(predicted) > 1 and not true & predicted:
-        raise InputError(
-            f"{pairs[0].truth.parent}: the masks here hold {some(sorted(true), 8)}, but the "
-            f"predictions hold {some(sorted(predicted), 8)}. Use the same values in both."
-        )
+    lowest = min(value for scan in scans for value in scan.true_values + scan.predicted_values)
+    for scan in scans:
+        scan.by_class.pop(lowest, None)  # the background, if that is not 0
     return Evaluation(scans, reading, tolerance)
 
 

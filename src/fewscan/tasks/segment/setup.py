@@ -1,7 +1,7 @@
 """All that is settled before training starts, and so all that can be refused then."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from fewscan.methods import SEGMENTATION
 from fewscan.methods.segmentation import SegmentationMethod
 from fewscan.networks.base import Segmenter
 from fewscan.networks.build import build_segmenter
+from fewscan.planning.conflicts import check_consistent
 from fewscan.planning.draft import SavedPlan, explain
-from fewscan.planning.segmentation import check_consistent, plan_segmentation
+from fewscan.planning.segmentation import plan_segmentation
 from fewscan.planning.settings import Plan
 from fewscan.preprocessing.pipeline import frame_for
 from fewscan.tasks.model_folder import RunFolder
@@ -47,7 +48,7 @@ def set_up(request: Request) -> Setup:
 
     draft = choices.draft(partial(plan_segmentation, *dataset.for_planning()))
     plan = draft.finish()
-    check_consistent(plan)
+    check_consistent(plan, dataset.labels)
     for case, survey in dataset.surveys.items():
         with problems.gather():
             frame_for(survey.grid, plan.preprocessing, case.path)
@@ -72,12 +73,16 @@ def set_up(request: Request) -> Setup:
     method = choices.method(plan, dataset.labels)
     network = _network(plan, len(dataset.labels), request.weights, seed)
     hardware = choose_hardware(request.device, request.threads, plan.schedule.precision)
+    depth = plan.sampling.crop[0] // network.stride
+    if hardware.device.type == "cpu" and plan.preprocessing.dimensions == 3 and depth == 2:
+        # In bfloat16, PyTorch 2.14's CPU conv3d gives wrong gradients for features two slices deep.
+        hardware = replace(hardware, bfloat16=False)
     return Setup(dataset, plan, saved, method, network, hardware)
 
 
 def _network(plan: Plan, classes: int, weights: str | None, seed: int) -> Segmenter:
     pretrained = None
-    if plan.network.encoder and weights != "none":
+    if plan.network.encoder and plan.network.pretrained:
         from fewscan.networks.pretrained import find_weights
 
         pretrained = find_weights(plan.network.encoder, Path(weights) if weights else None)

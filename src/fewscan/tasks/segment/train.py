@@ -52,6 +52,9 @@ def train(request: Request) -> SegmentationModel:
             inference=plan.inference,
         )
         model = SegmentationModel(description, deepcopy(setup.network), setup.hardware)
+        dataset = setup.dataset
+        taught = dataset.with_masks(dataset.split.final_train)
+        model.taught = frozenset(dataset.surveys[case].facts.digest for case in taught)
         with claim(request.output), setup.hardware.in_use():
             folder.check(resume=request.resume, overwrite=request.overwrite)  # now that it is ours
             if folder.begin(setup.saved.run, resume=request.resume):
@@ -97,7 +100,7 @@ class _Run:
 
     def complete(self) -> None:
         split, work, results = self.dataset.split, self.folder.work, self.folder.results
-        rounds = plan_rounds(self.setup.method.stages(), split, work, self.is_unlabelled)
+        rounds = plan_rounds(self.setup.method, split, work, self.is_unlabelled)
         run_rounds(self.trainer, rounds, work, self.batches)
 
         self.adopt(weights_at(work, RELEASE if split.drawn else 1.0), split.train)
@@ -132,7 +135,7 @@ class _Run:
             else:
                 log.info("The model cannot yet label scans: this stage uses the labels alone.")
                 others = labelled
-        if pace.deadline is not None:
+        if pace.deadline is not None and this.number:
             pace.reserve = _SECONDS_TO_FINISH + self.seconds_to_score(this.weights)
         return CropSampler(self.plan, labelled, others, this.stage.labelled_rows(sampling.batch))
 
@@ -151,11 +154,10 @@ class _Run:
         """Rehearse on training scans what the held-out ones will take."""
         split, surveys = self.dataset.split, self.dataset.surveys
         held_out = self.dataset.with_masks(split.validation + split.test)
-        if not held_out:
-            return 0.0
-        if weights.exists():
-            self.model.use_weights(weights)
-        trial, began = self.dataset.with_masks(split.train)[:2], time.monotonic()
+        began = time.monotonic()
+        self.adopt(weights, split.train)
+        calibrating = (time.monotonic() - began) * (1 + split.drawn)
+        trial, began = self.dataset.with_masks(split.train)[:1], time.monotonic()
         score_cases(self.model, self.dataset, trial, self.folder.work / "rehearsal")
         done, to_do = (
             sum(
@@ -164,7 +166,7 @@ class _Run:
             )
             for cases in (trial, held_out)
         )
-        return (time.monotonic() - began) * to_do / done
+        return calibrating + (time.monotonic() - began) * to_do / done
 
 
 def _announce(setup: Setup) -> None:
