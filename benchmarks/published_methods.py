@@ -1,4 +1,4 @@
-"""The published methods on ACDC with 7 labelled patients, beside their networks on labels alone.
+"""The published methods on ACDC with 7 labelled patients, beside their network on labels alone.
 
 python benchmarks/published_methods.py DATA [--steps N] [--seeds N] [--device D] [--jobs N]
 """
@@ -11,11 +11,10 @@ from pathlib import Path
 
 from common import train_and_score
 
-LABELS_ONLY = ["--method=mcnet+", "--set=use_unlabelled=false", "--set=consistency_weight=0"]
+LABELS_ONLY = ["--method=mcnet+", "--set=use_unlabelled=false", "--set=decoders=1"]
 RUNS = {
     "mcnet+": ["--method=mcnet+"],
-    "its network, labels only": LABELS_ONLY,
-    "one decoder, labels only": [*LABELS_ONLY, "--set=decoders=1"],
+    "labels-only": LABELS_ONLY,
     "mean-teacher": ["--method=mean-teacher"],
     "unimatch": ["--method=unimatch"],
     "bcp": ["--method=bcp"],

@@ -194,7 +194,7 @@ def test_each_mcnet_ablation_changes_what_is_learnt(rings, tmp_path):
         {"sharpening": "none"},
         {"sharpening": "per-channel"},
         {"detach_targets": True},
-        {"use_unlabelled": False, "consistency_weight": 0},
+        {"use_unlabelled": False, "decoders": 1},
     ]
     learnt = set()
     for number, ablation in enumerate(ablations):

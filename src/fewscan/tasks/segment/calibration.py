@@ -17,6 +17,7 @@ from fewscan.tasks.segment.model import SegmentationModel
 _NEAR = 4  # voxels around a structure in which its outline is judged
 _VOXELS_A_SCAN = 100_000
 _LARGEST_OFFSET = 3.0
+_CONTESTED = 0.04  # a lower probability cannot win, even with the largest offset
 
 
 def size_offsets(logs: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -31,7 +32,7 @@ def size_offsets(logs: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
-    """Set the model's offsets. Returns its Dice on its weakest class, near the true structures."""
+    """Set the model's offsets. Returns its Dice on its weakest class."""
     reach = (1, 2 * _NEAR + 1, 2 * _NEAR + 1)
     if model.description.preprocessing.dimensions == 3:
         reach = (2 * _NEAR + 1,) * 3
@@ -39,13 +40,18 @@ def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
     for example in labelled:
         assert example.classes
         classes = example.classes.open()
-        near = np.flatnonzero(ndimage.maximum_filter(classes > 0, reach))
-        if len(near) > _VOXELS_A_SCAN:
-            near = np.random.default_rng(0).choice(near, _VOXELS_A_SCAN, replace=False)
         maps = model.maps(example.image.open())
-        seen.append(np.log(maps.reshape(len(maps), -1)[:, near] + 1e-9))
-        true.append(classes.ravel()[near])
-    if not sum(map(len, true)):
+        judged = ndimage.maximum_filter(classes > 0, reach)
+        # Distant false finds count too, unless the clean-up will remove them.
+        for index, value in enumerate(model.classes[1:], start=1):
+            if value not in model.description.inference.keep_largest:
+                judged |= maps[index] > _CONTESTED
+        places = np.flatnonzero(judged)
+        if len(places) > _VOXELS_A_SCAN:
+            places = np.random.default_rng(0).choice(places, _VOXELS_A_SCAN, replace=False)
+        seen.append(np.log(maps.reshape(len(maps), -1)[:, places] + 1e-9))
+        true.append(classes.ravel()[places])
+    if not any(classes.any() for classes in true):
         return 0.0
     logs, truth = np.concatenate(seen, axis=1), np.concatenate(true)
     offsets = size_offsets(logs, truth)

@@ -135,7 +135,7 @@ class _Run:
             else:
                 log.info("The model cannot yet label scans: this stage uses the labels alone.")
                 others = labelled
-        if pace.deadline is not None and this.number:
+        if pace.deadline is not None and (this.start == 0 or this.stage.end == 1):
             pace.reserve = _SECONDS_TO_FINISH + self.seconds_to_score(this.weights)
         return CropSampler(self.plan, labelled, others, this.stage.labelled_rows(sampling.batch))
 
@@ -144,18 +144,22 @@ class _Run:
         self.model.use_weights(weights)
         if not self.plan.schedule.calibrate:
             return True
-        showing = [
-            self.examples[c] for c in self.dataset.with_masks(cases) if self.examples[c].places
-        ]
-        chosen = within_allowance(showing, _CALIBRATION_VOXELS, np.random.default_rng(0))
-        return calibrate(self.model, chosen[:_CALIBRATION_SCANS]) >= _DICE_OF_A_TEACHER
+        labelled = [self.examples[case] for case in self.dataset.with_masks(cases)]
+        showing, empty = (
+            within_allowance(part, _CALIBRATION_VOXELS, np.random.default_rng(0))[
+                :_CALIBRATION_SCANS
+            ]
+            for part in ([e for e in labelled if e.places], [e for e in labelled if not e.places])
+        )
+        return calibrate(self.model, showing + empty) >= _DICE_OF_A_TEACHER
 
     def seconds_to_score(self, weights: Path) -> float:
         """Rehearse on training scans what the held-out ones will take."""
         split, surveys = self.dataset.split, self.dataset.surveys
         held_out = self.dataset.with_masks(split.validation + split.test)
         began = time.monotonic()
-        self.adopt(weights, split.train)
+        if weights.exists():
+            self.adopt(weights, split.train)
         calibrating = (time.monotonic() - began) * (1 + split.drawn)
         trial, began = self.dataset.with_masks(split.train)[:1], time.monotonic()
         score_cases(self.model, self.dataset, trial, self.folder.work / "rehearsal")
