@@ -1,11 +1,13 @@
 """The Python interface. The command line is a thin shell over it."""
 
+import inspect
 import time
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewscan.errors import InputError, count
 from fewscan.io.formats import read_scan
 from fewscan.io.outputs import check_output
 from fewscan.io.scan import Scan, as_spacing
@@ -13,7 +15,7 @@ from fewscan.progress import log
 from fewscan.tasks import task_module
 from fewscan.tasks.model_folder import read_description
 from fewscan.tasks.request import Request
-from fewscan.tasks.results import Prediction
+from fewscan.tasks.results import Prediction, task_of
 
 if TYPE_CHECKING:
     from fewscan.tasks.segment.model import SegmentationModel as Model
@@ -108,7 +110,7 @@ def predict(
         uncertainty=uncertainty,
         overwrite=overwrite,
     )
-    log.info("Results for %d scan(s): %s", len(record.written), output)
+    log.info("Results for %s: %s", count(len(record.written), "scan"), output)
     return record
 
 
@@ -121,21 +123,30 @@ def evaluate(
     scans: Location | None = None,
     spacing: Spacing = None,
     tolerance: float | None = None,
+    target: str | Sequence[str] | None = None,
+    order: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score predictions against `labels`. Returns the content of metrics.json."""
-    record = Prediction.find(Path(results))
-    metrics: dict[str, Any] = task_module(
-        record.task if record else "segment", "evaluate"
-    ).evaluate(
-        Path(results),
-        Path(labels),
-        _path(output),
-        cases=_path(cases),
-        scans=_path(scans),
-        spacing=as_spacing(spacing),
-        tolerance=tolerance,
-        overwrite=overwrite,
+    """Score a folder of masks, or a predictions.csv, against `labels`.
+
+    Returns the content of metrics.json.
+    """
+    given = {
+        "cases": _path(cases),
+        "scans": _path(scans),
+        "spacing": as_spacing(spacing),
+        "tolerance": tolerance,
+        "target": [target] if isinstance(target, str) else target,
+        "order": None if order is None else [str(grade).strip() for grade in order],
+    }
+    options = {name: value for name, value in given.items() if value is not None}
+    score = task_module(task_of(Path(results)), "evaluate").evaluate
+    if unfit := sorted(options.keys() - inspect.signature(score).parameters.keys()):
+        raise InputError(
+            f"{results}: --{unfit[0]} does not apply to these predictions. Leave it out."
+        )
+    metrics: dict[str, Any] = score(
+        Path(results), Path(labels), _path(output), overwrite=overwrite, **options
     )
     if output is not None:
         log.info("Report: %s", Path(output, "report.html"))

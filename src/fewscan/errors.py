@@ -57,3 +57,7 @@ def some(names: Iterable[object], most: int = 3) -> str:
     items = [str(name) for name in names]
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

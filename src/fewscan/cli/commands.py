@@ -145,8 +145,12 @@ def predict(
 
 @app.command(epilog="Example: fewscan evaluate results --labels truth/ -o scores")
 def evaluate(
-    results: Annotated[Path, Argument(help="A folder of predictions, from any tool.")],
-    labels: Annotated[Path, Option(help="A folder of true masks, named like the scans.")],
+    results: Annotated[
+        Path, Argument(help="A folder of masks, or a predictions.csv, from any tool.")
+    ],
+    labels: Annotated[
+        Path, Option(help="True masks; or a table of classes, or folders named by class.")
+    ],
     output: Annotated[
         Path | None, Option("--output", "-o", help="The folder for the scores and the report.")
     ] = None,
@@ -156,6 +160,10 @@ def evaluate(
     ] = None,
     spacing: Spacing = None,
     tolerance: Annotated[float | None, Option(help="Of surface Dice, in mm. Default 2.")] = None,
+    target: Annotated[list[str] | None, Option(help="A column to score. Default: all.")] = None,
+    order: Annotated[
+        str | None, Option(help="Grades, least severe first: none,mild,severe.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Score predictions, with 95% intervals by patient."""
@@ -167,6 +175,8 @@ def evaluate(
         scans=scans,
         spacing=_spacing(spacing),
         tolerance=tolerance,
+        target=target or None,
+        order=order.split(",") if order else None,
         overwrite=overwrite,
     )
 

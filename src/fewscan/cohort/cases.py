@@ -7,11 +7,12 @@ from pathlib import Path
 
 from fewscan.cohort.files import NameIndex, without_zeros
 from fewscan.errors import InputError, Problems, some
-from fewscan.io.tables import Row, read_table
+from fewscan.io.tables import Row, plain_heading, read_table
 from fewscan.progress import log
 
+IMAGE_HEADINGS = ("image", "case", "imageid", "imagename", "caseid", "filename", "file", "scan")
 _COLUMNS = {
-    "image": ("image", "case", "imageid", "imagename", "caseid", "filename", "file", "scan"),
+    "image": IMAGE_HEADINGS,
     "patient": ("patient", "patientid", "patients", "subject", "subjectid"),
     "centre": ("centre", "center", "site"),
     "split": ("split",),
@@ -41,8 +42,18 @@ class Case:
         return f"patient {without_zeros(self.patient.casefold())}" if self.patient else self.name
 
 
-def read_cases(images: dict[str, Path], table: Path | None) -> list[Case]:
-    """One case for each image."""
+def is_case_heading(heading: str) -> bool:
+    return any(plain_heading(heading) in known for known in _COLUMNS.values())
+
+
+def is_split_name(text: str) -> bool:
+    return text.casefold() in _SPLITS
+
+
+def read_cases(
+    images: dict[str, Path], table: Path | None, *, labels_too: bool = False
+) -> list[Case]:
+    """One case for each image. In a table that holds labels too, a scan may well have no row."""
     by_folder = _splits_by_folder(images)
     plain = {name: Case(name, path, split=by_folder.get(name, "")) for name, path in images.items()}
     if table is None:
@@ -62,7 +73,8 @@ def read_cases(images: dict[str, Path], table: Path | None) -> list[Case]:
             if (first.group, first.split) != (case.group, case.split):
                 problems.add(f"{where}: an earlier row says otherwise about {name}. Remove one.")
     problems.raise_any()
-    _check_unlisted(table, [name for name in images if name not in listed], strays)
+    if not labels_too:
+        _check_unlisted(table, [name for name in images if name not in listed], strays)
     return _split_by_patient(list((plain | listed).values()), table)
 
 
@@ -76,7 +88,7 @@ def _with_split_column(rows: list[Row]) -> list[Row]:
     """A column of train, val and test is the split, whatever its heading."""
     for heading in rows[0].others if "split" not in rows[0].cells else ():
         values = [row.others.get(heading, "") for row in rows]
-        if any(values) and all(value.casefold() in _SPLITS for value in values):
+        if any(values) and all(map(is_split_name, values)):
             return [
                 replace(r, cells=r.cells | {"split": v}) for r, v in zip(rows, values, strict=True)
             ]
@@ -85,7 +97,7 @@ def _with_split_column(rows: list[Row]) -> list[Row]:
 
 def _case(plain: Case, row: Row, where: str) -> Case:
     split = row.cells.get("split", "")
-    if split.casefold() not in _SPLITS:
+    if not is_split_name(split):
         raise InputError(f"{where}: the split '{split}' is unknown. Use train, val or test.")
     patient, centre = row.cells.get("patient", ""), row.cells.get("centre", "")
     return Case(plain.name, plain.path, patient, centre, _SPLITS[split.casefold()] or plain.split)

@@ -42,10 +42,11 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
             "Add that heading above the scans' names."
         )
     places, rows, header = best
-    headings = [_heading(cell) for cell in rows[header]]
-    for place in places.values():
-        if headings.count(headings[place]) > 1:
-            raise InputError(f"{path}: two columns are headed '{rows[header][place]}'. Remove one.")
+    headings = [plain_heading(cell) for cell in rows[header]]
+    names = [cell.strip() for cell in rows[header]]
+    doubled = [names[at] for at in places.values() if headings.count(headings[at]) > 1]
+    if doubled := doubled or [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"{path}: two columns are headed '{doubled[0]}'. Remove one.")
     table = []
     for line, row in enumerate(rows[header + 1 :], start=header + 2):
         if any(cell.strip() for cell in row[len(headings) :]):
@@ -53,23 +54,29 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
                 f"{path}, line {line}: it has more cells than the header. "
                 "Put quotes around any value that holds the separator."
             )
-        cells = {name: "".join(row[at : at + 1]).strip() for name, at in places.items()}
+        texts = [cell.strip() for cell in row] + [""] * len(names)
+        cells = {name: texts[at] for name, at in places.items()}
         if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
-            others = dict(zip(rows[header], map(str.strip, row), strict=False))
-            for place in places.values():
-                others.pop(rows[header][place], None)
+            others = {name: texts[at] for at, name in enumerate(names) if at not in places.values()}
             table.append(Row(line, cells, others))
     if not table:
         raise InputError(f"{path}: there is no row beneath the header. Fill the table in.")
     return table
 
 
-def _heading(cell: str) -> str:
+def number(text: str) -> float | None:
+    """The finite number in a cell, with a decimal point or comma; or None."""
+    is_number = re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text.strip().lower())
+    return float(text.replace(",", ".")) + 0.0 if is_number else None
+
+
+def plain_heading(cell: str) -> str:
+    """A heading without what people vary: letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
 def _places(row: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    headings = [_heading(cell) for cell in row]
+    headings = [plain_heading(cell) for cell in row]
     found = {name: [h for h in known if h in headings] for name, known in columns.items()}
     return {name: headings.index(matches[0]) for name, matches in found.items() if matches}
 

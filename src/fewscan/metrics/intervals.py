@@ -1,20 +1,26 @@
 """95% intervals that treat the patient, not the scan, as the unit of chance."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, logit, stdtrit
+
+from fewscan.metrics.classes import auc
 
 FEWEST_PATIENTS = 5
 _RESAMPLES = 2000
+_Z = 1.959964
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
     low: float | None
-    """None with fewer than `FEWEST_PATIENTS` patients."""
+    """None with fewer than `FEWEST_PATIENTS` patients, or where the method gives no answer."""
     high: float | None
     patients: int
     scans: int
@@ -52,3 +58,69 @@ def _mean_and_error(sums: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, n
     mean = sums.sum(axis=-1) / scans
     residuals = sums - mean[..., None] * counts
     return mean, np.sqrt((residuals**2).sum(axis=-1) * size / (size - 1)) / scans
+
+
+def share_by_patient(successes: np.ndarray, patients: np.ndarray) -> Estimate:
+    """A proportion with Wilson's interval.
+
+    Where a patient's scans tend to agree, they count for as many independent scans as would give
+    the same variance (Kish's effective size), and never for fewer than there are patients.
+    """
+    groups = np.unique(patients, return_inverse=True)[1]
+    sums, counts = np.bincount(groups, weights=successes), np.bincount(groups)
+    share, scans = float(np.mean(successes)), len(successes)
+    if len(sums) < FEWEST_PATIENTS:
+        return Estimate(share, None, None, len(sums), scans)
+    error = float(_mean_and_error(sums, counts)[1])
+    effective = share * (1 - share) / error**2 if error else scans if 0 < share < 1 else 0
+    n = float(np.clip(effective, len(sums), scans))
+    spread = _Z * np.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
+    low, high = ((share + _Z**2 / (2 * n) + way * spread) / (1 + _Z**2 / n) for way in (-1, 1))
+    return Estimate(
+        share, float(np.clip(low, 0, share)), float(np.clip(high, share, 1)), len(sums), scans
+    )
+
+
+def resampled_by_patient(
+    score: Callable[[np.ndarray], np.ndarray], patients: np.ndarray
+) -> Estimate:
+    """A percentile bootstrap of `score`, which takes (..., scans) weights and is NaN if undefined.
+
+    If every resample gives the same score, as a faultless test does, the method cannot tell how
+    far off it may be, and there is no interval.
+    """
+    groups = np.unique(patients, return_inverse=True)[1]
+    size, value = int(groups.max()) + 1, float(score(np.ones(len(groups))))
+    bare = Estimate(value, None, None, size, len(groups))
+    if size < FEWEST_PATIENTS or np.isnan(value):
+        return bare
+    rng, chances = np.random.default_rng(0), np.full(size, 1 / size)
+    batches = (rng.multinomial(size, chances, 100)[:, groups] for _ in range(_RESAMPLES // 100))
+    low, high = np.nanpercentile(
+        np.concatenate([score(weights) for weights in batches]), [2.5, 97.5]
+    )
+    return (
+        replace(bare, low=min(float(low), value), high=max(float(high), value))
+        if low < high
+        else bare
+    )
+
+
+def auc_by_patient(scores: np.ndarray, positive: np.ndarray, patients: np.ndarray) -> Estimate:
+    """DeLong's interval on the logit scale, or a bootstrap where patients have several scans."""
+    counts = np.count_nonzero(positive), np.count_nonzero(~positive)
+    if len(set(patients)) < len(patients) or len(patients) < FEWEST_PATIENTS or min(counts) < 2:
+        estimate = resampled_by_patient(partial(auc, scores, positive), patients)
+        return replace(estimate, low=None, high=None) if min(counts) < 2 else estimate
+    # For each scan, the share of the other class that lies below it.
+    places = [
+        sum(np.searchsorted(np.sort(scores[~own]), scores[own], side) for side in _SIDES)
+        / (2 * others)
+        for own, others in ((positive, counts[1]), (~positive, counts[0]))
+    ]
+    value = float(np.mean(places[0]))
+    error = np.sqrt(sum(np.var(part, ddof=1) / np.size(part) for part in places))
+    if error == 0:
+        return Estimate(value, None, None, len(patients), len(patients))
+    low, high = expit(logit(value) + np.array([-_Z, _Z]) * error / (value * (1 - value)))
+    return Estimate(value, float(low), float(high), len(patients), len(patients))

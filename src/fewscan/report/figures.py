@@ -2,9 +2,11 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -40,6 +42,32 @@ def share_reaching(scores: Mapping[str, Sequence[float]], metric: str) -> str:
     return _encode(figure, "svg")
 
 
+def roc_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> str:
+    """Each curve is its false and its true positive rates."""
+    figure, axes = _chart("1 − specificity", "Sensitivity", height=3.8)
+    axes.plot([0, 1], [0, 1], color="0.7", linestyle=":")
+    lines = [axes.plot(*curve, color=colour(i))[0] for i, curve in enumerate(curves.values())]
+    if len(curves) <= len(COLOURS):
+        axes.legend(lines, map(_as_text, curves), frameon=False, loc="lower right")
+    axes.set(xlim=(-0.01, 1), ylim=(0, 1.01), aspect=1)
+    return _encode(figure, "svg")
+
+
+def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> str:
+    figure, axes = _chart("Predicted", "True", height=3.8)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    names, size = [_as_text(name) for name in classes], min(10, 70 / len(classes))
+    slant = 30 if max(map(len, names)) > 4 else 0
+    axes.set_xticks(range(len(names)), names, rotation=slant, ha="right" if slant else "center")
+    axes.set_yticks(range(len(names)), names)
+    axes.grid(False)
+    for (row, column), number in np.ndenumerate(counts):
+        ink = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(column, row, f"{number:.0f}", ha="center", va="center", color=ink, fontsize=size)
+    return _encode(figure, "svg")
+
+
 def outlines(
     image: np.ndarray | None, panels: Mapping[str, Sequence[np.ndarray]], aspect: float
 ) -> str:
@@ -62,8 +90,13 @@ def outlines(
     return _encode(figure, "png")
 
 
-def _chart(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.6, 3), layout="constrained")
+def _as_text(name: str) -> str:
+    """A user's words, kept short. Between dollar signs, matplotlib would read a formula."""
+    return (name if len(name) <= 20 else f"{name[:19]}…").replace("$", r"\$")
+
+
+def _chart(across: str, up: str, height: float = 3) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(4.6, height), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
@@ -72,6 +105,9 @@ def _chart(across: str, up: str) -> tuple[Figure, Axes]:
 
 def _encode(figure: Figure, kind: str) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=130)
+    # Left as text, names in any script are drawn by the browser, with fonts that matplotlib lacks.
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(buffer, format=kind, dpi=130)
     media = "svg+xml" if kind == "svg" else kind
     return f"data:image/{media};base64,{base64.b64encode(buffer.getvalue()).decode()}"

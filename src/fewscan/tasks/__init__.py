@@ -5,11 +5,15 @@ from types import ModuleType
 
 from fewscan.errors import unknown
 
-TASKS = ("segment",)
+_PARTS = {
+    "segment": ("train", "model", "predict", "evaluate", "demo"),
+    "classify": ("evaluate",),
+}
 
 
 def task_module(task: str, part: str) -> ModuleType:
-    """A task's `train`, `model`, `predict`, `evaluate` or `demo`. Only some import PyTorch."""
-    if task not in TASKS:
-        raise unknown("task", task, TASKS)
+    """One part of a task, imported on first use, as only some need PyTorch."""
+    able = [name for name, parts in _PARTS.items() if part in parts]
+    if task not in able:
+        raise unknown("such task as", task, able)
     return import_module(f"fewscan.tasks.{task}.{part}")

@@ -6,9 +6,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from fewscan.errors import InputError
+from fewscan.io.formats import image_suffix
 from fewscan.io.outputs import read_json, write_json
 
 RECORD = "prediction.json"
+TABLE = "predictions.csv"
 
 
 class Prediction(BaseModel):
@@ -42,6 +44,14 @@ class Prediction(BaseModel):
             raise InputError(
                 f"{folder / RECORD}: fewscan did not write this. Remove it."
             ) from error
+
+
+def task_of(results: Path) -> str:
+    """The task whose predictions these are, judged by their form if fewscan did not write them."""
+    if record := Prediction.find(results):
+        return record.task
+    is_table = results.is_file() and not image_suffix(results)
+    return "classify" if is_table or (results / TABLE).is_file() else "segment"
 
 
 def relative_path(target: Path, start: Path) -> str:

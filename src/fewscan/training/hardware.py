@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from fewscan.errors import FewscanError, InputError
+from fewscan.errors import FewscanError, InputError, count
 from fewscan.parallel import granted_cores
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -23,7 +23,7 @@ class Hardware:
     threads: int
 
     def __str__(self) -> str:
-        name = f"{self.threads} CPU threads" if self.device.type == "cpu" else str(self.device)
+        name = count(self.threads, "CPU thread") if self.device.type == "cpu" else str(self.device)
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
 
     def place(self, network: Module, axes: int) -> Module:

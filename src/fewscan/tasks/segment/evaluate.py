@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from fewscan.errors import InputError, Problems, some
-from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv, write_json
+from fewscan.io.outputs import claim, write_csv, write_json
 from fewscan.progress import log
 from fewscan.report.page import write_page
-from fewscan.tasks.model_folder import DESCRIPTION
 from fewscan.tasks.results import Prediction
+from fewscan.tasks.scored import check_scores_folder, whom
 from fewscan.tasks.segment.pairing import choose_pairs
 from fewscan.tasks.segment.scores import (
     DEFAULT_TOLERANCE,
@@ -18,9 +18,8 @@ from fewscan.tasks.segment.scores import (
     Reading,
     score_pairs,
 )
-from fewscan.tasks.segment.summary import score_sections, verdict, whom
+from fewscan.tasks.segment.summary import score_sections, verdict
 
-_FILES = ("metrics.json", "cases.csv", "report.html")
 _COLUMNS = ("image", "patient", "centre", "class", *METRICS, "true_volume", "predicted_volume")
 
 
@@ -29,11 +28,11 @@ def evaluate(
     labels: Path,
     output: Path | None,
     *,
-    cases: Path | None,
-    scans: Path | None,
-    spacing: tuple[float, ...] | None,
-    tolerance: float | None,
     overwrite: bool,
+    cases: Path | None = None,
+    scans: Path | None = None,
+    spacing: tuple[float, ...] | None = None,
+    tolerance: float | None = None,
 ) -> dict[str, Any]:
     problems, record = Problems(), Prediction.find(results)
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
@@ -41,9 +40,7 @@ def evaluate(
         raise InputError(f"--tolerance must be 0 or more, not {tolerance:g}.")
     if output:
         with problems.gather():
-            check_output(output, overwrite=overwrite)
-            protect_inputs((output / name for name in _FILES), [cases] if cases else [])
-            _protect_others(output)
+            check_scores_folder(output, [cases] if cases else [], overwrite=overwrite)
     with problems.gather():
         pairs, notes = choose_pairs(results, labels, cases, scans, record)
         reading = Reading(spacing or (record.spacing if record else None))
@@ -53,7 +50,7 @@ def evaluate(
             notes.append("The predictions' value {} was taken as the truth's {}.".format(*renamed))
     problems.raise_any()
 
-    scores, basis = evaluation.scores(), " ".join([f"Scored on {whom(evaluation)}.", *notes])
+    scores, basis = evaluation.scores(), " ".join([f"Scored on {whom(evaluation.cases)}.", *notes])
     metrics = {"task": "segment", "basis": basis, **evaluation.failures(), "scores": scores}
     if output:
         with claim(output):
@@ -69,16 +66,6 @@ def evaluate(
             )
     log.info("%s. %s", verdict(scores).rstrip("."), basis)
     return metrics
-
-
-def _protect_others(output: Path) -> None:
-    """A model's report, and a user's own table, have the same names as these results."""
-    is_foreign = (output / "cases.csv").exists() and not (output / "metrics.json").exists()
-    if is_foreign or (output / DESCRIPTION).exists():
-        raise InputError(
-            f"{output}: it holds a model, or a cases.csv that fewscan did not write. "
-            "Give the scores a folder of their own."
-        )
 
 
 def _renaming(

@@ -7,16 +7,18 @@ from typing import Any
 
 from fewscan.cohort.cases import Case
 from fewscan.cohort.splits import FEWEST_TO_HOLD_OUT
+from fewscan.errors import count
 from fewscan.io.outputs import write_json
 from fewscan.progress import log, progress_bar
 from fewscan.report.figures import loss_curves
 from fewscan.report.page import Cell, Picture, Section, Table, write_page
+from fewscan.tasks.scored import whom
 from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.model import SegmentationModel
 from fewscan.tasks.segment.predict import predict_file
 from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, Evaluation, Pair, Reading, score_pairs
 from fewscan.tasks.segment.setup import Setup
-from fewscan.tasks.segment.summary import count, score_sections, score_table, verdict, whom
+from fewscan.tasks.segment.summary import score_sections, score_table, verdict
 from fewscan.tasks.stages import RELEASE
 from fewscan.training.loop import History
 
@@ -46,7 +48,7 @@ def write_training_report(
     scores = leading.scores() if leading else []
     sections = score_sections(leading, scores) if leading else []
     if test:
-        basis = f"The final model, scored once on the test split: {whom(test)}."
+        basis = f"The final model, scored once on the test split: {whom(test.cases)}."
     elif validation:
         basis = _validation_basis(setup, validation)
     else:
@@ -68,11 +70,12 @@ def write_training_report(
 
 
 def _validation_basis(setup: Setup, validation: Evaluation) -> str:
+    scans = whom(validation.cases)
     if not setup.dataset.split.drawn:
-        return f"The final model, on the validation split, which it never saw: {whom(validation)}."
+        return f"The final model, on the validation split, which it never saw: {scans}."
     return (
-        f"The model at {RELEASE:.0%} of its training, on {whom(validation)}, drawn by seed and "
-        "held out until then. The final model went on to learn from them too."
+        f"The model at {RELEASE:.0%} of its training, on {scans}, drawn by seed and held out "
+        "until then. The final model went on to learn from them too."
     )
 
 

@@ -6,8 +6,8 @@ from fewscan.cohort.cases import read_cases
 from fewscan.cohort.files import NameIndex, find_images, name_clashes
 from fewscan.errors import InputError, Problems, some
 from fewscan.tasks.results import Prediction
+from fewscan.tasks.scored import choose_scored, note
 from fewscan.tasks.segment.scores import Pair
-from fewscan.tasks.segment.summary import count
 
 
 def choose_pairs(
@@ -36,32 +36,8 @@ def choose_pairs(
     untried = {name: path for name, path in masks.items() if path in unpaired}
     truths |= untried
     cases = [case for case in read_cases(tried | untried, table) if case.name in truths]
-
-    # Scans that the model has seen never share a mean with others, nor does one split with another.
-    taught = set(record.taught) if record else set()
-    kind = {case.name: "train" if case.name in taught else case.split for case in cases}
-    attempted = {kind[name] for name in tried if name in kind}
-    split = next(split for split in ("test", "val", "", "train") if split in attempted)
-    is_owed = split in ("test", "val")  # leaving out a hard test scan must not raise the score
-    chosen = [c for c in cases if kind[c.name] == split and (c.name in tried or is_owed)]
-
-    scored = {case.name for case in chosen}
-    others = f"Not in the {split} split" if split else "Trained on"
-    groups = {
-        "No true mask, so not scored": [name for name in tried if name not in truths],
-        "No prediction, so not scored": [name for name in untried if name not in scored],
-        f"{others}, so not scored": [
-            name for name in tried if name in truths and name not in scored
-        ],
-        "No prediction where one was due, so scored as empty": sorted(scored - predicted.keys()),
-    }
-    notes = [
-        f"{why}: {count(len(names), 'scan')} ({some(names)})."
-        for why, names in groups.items()
-        if names
-    ]
-    if split == "train":
-        notes.insert(0, "These are training scans, so this is not a measure of performance.")
-    return [
-        Pair(c, predicted.get(c.name), truths[c.name], sources.get(c.name)) for c in chosen
-    ], notes
+    chosen, notes = choose_scored(cases, tried, set(record.taught) if record else ())
+    if absent := [case.name for case in chosen if case.name not in predicted]:
+        notes.append(note("No prediction where one was due, so scored as empty", absent))
+    pairs = [Pair(c, predicted.get(c.name), truths[c.name], sources.get(c.name)) for c in chosen]
+    return pairs, notes

@@ -81,8 +81,8 @@ class Evaluation:
         return sorted({value for scan in self.scans for value in scan.by_class})
 
     @property
-    def patients(self) -> int:
-        return len({scan.pair.case.group for scan in self.scans})
+    def cases(self) -> list[Case]:
+        return [scan.pair.case for scan in self.scans]
 
     def unit(self, metric: str) -> str | None:
         grid = self.scans[0].grid

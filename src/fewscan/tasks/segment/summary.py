@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fewscan.metrics.intervals import FEWEST_PATIENTS
+from fewscan.errors import count
 from fewscan.report import figures
 from fewscan.report.page import Cell, Picture, Section, Table
+from fewscan.report.scores import score_cell, sentence
 from fewscan.tasks.segment.overlays import example_pictures
-from fewscan.tasks.segment.scores import SHARES, Evaluation
+from fewscan.tasks.segment.scores import Evaluation
 
 Scores = Sequence[dict[str, Any]]
 
@@ -21,26 +22,10 @@ _COLUMNS = {
 }
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def verdict(scores: Scores) -> str:
     if not scores:
         return "No score: neither the true masks nor the predictions hold any structure."
-    dice = scores[0]
-    if dice["low"] is None:
-        spread = f"an interval needs {FEWEST_PATIENTS} patients"
-    else:
-        spread = f"95% interval {_interval(dice)}"
-    return f"Mean Dice {dice['value']:.3f} ({spread})"
-
-
-def whom(evaluation: Evaluation) -> str:
-    scans = count(len(evaluation.scans), "scan")
-    if all(scan.pair.case.patient for scan in evaluation.scans):
-        return f"{scans} of {count(evaluation.patients, 'patient')}"
-    return f"{scans} (split by scan, as patients are unknown)"
+    return sentence("Mean Dice", scores[0])
 
 
 def score_table(evaluation: Evaluation, scores: Scores) -> Table:
@@ -50,7 +35,7 @@ def score_table(evaluation: Evaluation, scores: Scores) -> Table:
     rows = [
         [
             Cell("Mean" if label is None else f"Label {label}", count(dice["scans"], "scan")),
-            *(_cell(entries[label, metric]) for metric in _COLUMNS),
+            *(score_cell(entries[label, metric]) for metric in _COLUMNS),
         ]
         for (label, metric), dice in entries.items()
         if metric == "dice"
@@ -81,15 +66,3 @@ def score_sections(evaluation: Evaluation, scores: Scores) -> list[Section]:
         Section("Scores", notes, score_table(evaluation, scores), [curve]),
         Section("Best, median and worst", pictures=example_pictures(evaluation), key=key),
     ]
-
-
-def _cell(entry: dict[str, Any]) -> Cell:
-    return Cell(_number(entry, "value"), "" if entry["low"] is None else _interval(entry))
-
-
-def _interval(entry: dict[str, Any]) -> str:
-    return f"{_number(entry, 'low')} to {_number(entry, 'high')}"
-
-
-def _number(entry: dict[str, Any], key: str) -> str:
-    return f"{entry[key]:.{3 if entry['metric'] in SHARES else 2}f}"

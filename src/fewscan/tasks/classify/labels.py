@@ -1,0 +1,103 @@
+"""Class names in users' own words, from a table or from folders."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name
+from fewscan.cohort.files import NameIndex, find_images
+from fewscan.errors import InputError, Problems, some
+from fewscan.io.tables import number, plain_heading, read_table
+
+_UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+
+
+def class_key(name: str) -> str:
+    """Equal for spellings of one class: 'Mild' and 'mild'; '2', '2.0' and '2,0'."""
+    value = number(name)
+    return " ".join(name.casefold().split()) if value is None else f"{value:.12g}"
+
+
+def class_order(
+    names: Iterable[str], order: Sequence[str] | None, target: str, *, graded: bool
+) -> list[str]:
+    """Each class once, as first spelt. Numbers sort as numbers; other grades need `order`."""
+    found = {class_key(name): name for name in reversed(list(names))}
+    if order:
+        keys = [class_key(name) for name in order]
+        if missing := [name for key, name in found.items() if key not in keys]:
+            raise InputError(
+                f"--order lacks {some(missing, 8)}, found for {target}. List every grade."
+            )
+        return list(
+            {key: found.get(key, name) for key, name in zip(keys, order, strict=True)}.values()
+        )
+    values = {name: number(name) for name in found.values()}
+    if graded and None in values.values():
+        raise InputError(
+            f"The grades of {target} ({some(sorted(values), 8)}) are not all numbers, so their "
+            "order is unknown. Give it, least severe first, as in --order none,mild,severe."
+        )
+    places = {name: math.inf if value is None else value for name, value in values.items()}
+    return sorted(places, key=lambda name: (places[name], class_key(name)))
+
+
+def read_labels(
+    source: Path, targets: Sequence[str], names: Iterable[str]
+) -> dict[str, dict[str, str]]:
+    """For each scan, its class for each target that it is labelled for.
+
+    A scan among `names` stands under that name; any other, as the labels name it.
+    """
+    rows = _folder_rows(source, targets) if source.is_dir() else _table_rows(source, targets)
+    problems, index = Problems(), NameIndex(names)
+    labels: dict[str, dict[str, str]] = {}
+    for where, given, classes in rows:
+        with problems.gather():
+            known = labels.setdefault(index.find(given, where) or given, {})
+            for target, name in classes.items():
+                if name and class_key(known.setdefault(target, name)) != class_key(name):
+                    problems.add(
+                        f"{where}: {given} is '{name}' for {target} here, but '{known[target]}' "
+                        "earlier. Keep the right one."
+                    )
+    problems.raise_any()
+    return {name: classes for name, classes in labels.items() if classes}
+
+
+_Rows = list[tuple[str, str, dict[str, str]]]
+
+
+def _table_rows(table: Path, targets: Sequence[str]) -> _Rows:
+    columns = {f"target {target}": (plain_heading(target),) for target in targets}
+    rows = read_table(table, {"image": IMAGE_HEADINGS} | columns)
+    if absent := [target for target in targets if f"target {target}" not in rows[0].cells]:
+        raise InputError(
+            f"{table}: it has no column {some(map(repr, absent))}. Its other columns are "
+            f"{some(map(repr, filter(None, rows[0].others)), 20)}. Use the same heading as the "
+            "predictions, or choose among those with --target."
+        )
+    if nameless := [row.line for row in rows if not row.cells["image"]]:
+        raise InputError(f"{table}, line {some(nameless)}: a label has no scan's name. Fill it in.")
+    return [
+        (
+            f"{table}, line {row.line}",
+            row.cells["image"],
+            {t: row.cells[f"target {t}"] for t in targets},
+        )
+        for row in rows
+    ]
+
+
+def _folder_rows(root: Path, targets: Sequence[str]) -> _Rows:
+    """A scan's class is its first folder, beneath any called train, val or test."""
+    if len(targets) > 1:
+        raise InputError(
+            f"{root}: folders give one target. Choose it with --target, or give a table."
+        )
+    rows = []
+    for name, path in find_images(root).items():
+        folders = [part for part in PurePosixPath(name).parent.parts if not is_split_name(part)]
+        if folders and folders[0].casefold() not in _UNLABELLED_FOLDERS:
+            rows.append((str(path), name, {targets[0]: folders[0]}))
+    return rows

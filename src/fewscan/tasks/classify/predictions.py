@@ -1,0 +1,87 @@
+"""Reading predictions.csv: `image`, then for each target T the columns T, T_p_CLASS, T_score and
+T_direction, of which only T is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewscan.cohort.cases import IMAGE_HEADINGS, is_case_heading
+from fewscan.errors import InputError, Problems, some
+from fewscan.io.tables import Row, number, plain_heading, read_table
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What was predicted for one scan and one target."""
+
+    name: str
+    probabilities: dict[str, float]
+    """By class name; empty if the table has none."""
+    direction: float | None
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    graded: bool
+    by_scan: dict[str, Predicted]
+
+
+def read_predictions(path: Path, wanted: Sequence[str]) -> list[Target]:
+    rows = read_table(path, {"image": IMAGE_HEADINGS})
+    headings = [heading for heading in rows[0].others if heading and not is_case_heading(heading)]
+    plain = [h for h in headings if not any(_detail(h, other) for other in headings)]
+    # Beside a target with probabilities or a score, a bare column is more likely a remark.
+    found = [t for t in plain if any(_detail(heading, t) for heading in headings)] or plain
+    by_heading = {plain_heading(heading): heading for heading in plain}
+    absent = [name for name in wanted if plain_heading(name) not in by_heading]
+    if absent or not found:
+        raise InputError(
+            f"{path}: it has no column of predicted classes{' called ' * bool(absent)}"
+            f"{some(map(repr, absent))}. Its columns are {some(map(repr, rows[0].others), 20)}."
+        )
+    problems = Problems()
+    lines: dict[str, int] = {}
+    for row in rows:
+        if lines.setdefault(row.cells["image"], row.line) != row.line or not row.cells["image"]:
+            problems.add(
+                f"{path}, line {row.line}: its scan is unnamed or repeated. Give each one row."
+            )
+    targets = []
+    for name in (
+        dict.fromkeys(by_heading[plain_heading(name)] for name in wanted) if wanted else found
+    ):
+        details = {detail: h for h in headings if (detail := _detail(h, name))}
+        by_scan = {}
+        for row in rows:
+            if row.others.get(name):
+                with problems.gather():
+                    by_scan[row.cells["image"]] = _predicted(path, row, name, details)
+        targets.append(Target(name, "score" in details or "direction" in details, by_scan))
+    problems.raise_any()
+    return targets
+
+
+def _detail(heading: str, target: str) -> str:
+    """'score', 'direction' or 'p_CLASS' if `heading` is such a column of `target`; else ''."""
+    start, rest = heading[: len(target) + 1].casefold(), heading[len(target) + 1 :]
+    if start != f"{target}_".casefold():
+        return ""
+    if rest.casefold().startswith("p_"):
+        return f"p_{rest[2:]}"
+    return rest.casefold() if rest.casefold() in ("score", "direction") else ""
+
+
+def _predicted(path: Path, row: Row, target: str, details: dict[str, str]) -> Predicted:
+    values = {}
+    for detail, heading in details.items():
+        text = row.others.get(heading, "")
+        if (value := number(text)) is None:
+            raise InputError(
+                f"{path}, line {row.line}: '{text}' under {heading} is no number. Correct it."
+            )
+        values[detail] = value
+    probabilities = {
+        detail[2:]: value for detail, value in values.items() if detail.startswith("p_")
+    }
+    return Predicted(row.others[target], probabilities, values.get("direction"))

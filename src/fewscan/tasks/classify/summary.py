@@ -1,0 +1,93 @@
+"""Scores of classes and grades in words, tables and figures."""
+
+from collections.abc import Mapping, Sequence
+
+from fewscan.errors import count
+from fewscan.metrics.classes import roc_curve
+from fewscan.report import figures
+from fewscan.report.page import Cell, Picture, Section, Table
+from fewscan.report.scores import score_cell, sentence
+from fewscan.tasks.classify.scores import Entry, Outcomes
+
+_OVERALL = {
+    "qwk": "Quadratic kappa",
+    "auc": "AUC",
+    "balanced_accuracy": "Balanced accuracy",
+    "accuracy": "Accuracy",
+    "g_mean": "G-mean",
+    "f1": "Mean F1",
+    "kappa": "Kappa",
+    "mae": "Mean error, grades",
+    "dmr": "Direction matches",
+    "dmr_on_errors": "The same, among errors",
+}
+_BY_CLASS = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "npv": "Negative predictive value",
+    "f1": "F1",
+    "auc": "AUC",
+}
+_MOST_CLASSES_DRAWN = 20
+METHOD = (
+    "Beneath each figure is its 95% interval, which counts a patient's scans as related. It does "
+    "not cover how much another seed would change the model."
+)
+
+
+def verdict(scores: Sequence[Entry]) -> str:
+    """Each target's leading score: the first of `_OVERALL` that it has."""
+    found = {
+        (entry["target"], entry["metric"]): entry for entry in scores if entry["class"] is None
+    }
+    parts = []
+    for target in dict.fromkeys(target for target, _ in found if target is not None):
+        metric = next(metric for metric in _OVERALL if (target, metric) in found)
+        parts.append(sentence(f"{target}: {_OVERALL[metric]}", found[target, metric]))
+    if joint := found.get((None, "joint_accuracy")):
+        parts.append(sentence("All targets right:", joint))
+    return ". ".join(parts)
+
+
+def target_sections(
+    outcomes: Outcomes, scores: Sequence[Entry], centres: Mapping[str, Sequence[Entry]]
+) -> list[Section]:
+    own, *others = (
+        {
+            (entry["class"], entry["metric"]): entry
+            for entry in each
+            if entry["target"] == outcomes.target
+        }
+        for each in (scores, *centres.values())
+    )
+    overall = [
+        [Cell(name), *(score_cell(each.get((None, metric))) for each in (own, *others))]
+        for metric, name in _OVERALL.items()
+        if (None, metric) in own
+    ]
+    sizes = outcomes.confusion().sum(axis=1)
+    by_class = [
+        [Cell(name, count(int(size), "scan")), *(score_cell(own.get((name, m))) for m in _BY_CLASS)]
+        for name, size in zip(outcomes.classes, sizes, strict=True)
+    ]
+    return [
+        Section(
+            outcomes.target, [METHOD], Table(["", "All", *centres], overall), _pictures(outcomes)
+        ),
+        Section(f"{outcomes.target}, by class", table=Table(["", *_BY_CLASS.values()], by_class)),
+    ]
+
+
+def _pictures(outcomes: Outcomes) -> list[Picture]:
+    if len(outcomes.classes) > _MOST_CLASSES_DRAWN:
+        return []
+    matrix = figures.confusion_matrix(outcomes.confusion(), outcomes.classes)
+    pictures = [
+        Picture(matrix, "Scans by true and predicted class, shaded by their share of the row.")
+    ]
+    if curves := {outcomes.classes[i]: roc_curve(*each) for i, each in outcomes.ranked().items()}:
+        pictures.append(
+            Picture(figures.roc_curves(curves), "ROC curve of each class against the rest.")
+        )
+    return pictures
