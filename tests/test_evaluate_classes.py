@@ -68,7 +68,7 @@ def test_numbers_sort_as_numbers_and_other_classes_have_no_order(tmp_path):
     )
     metrics = evaluate(tmp_path, predictions, "image,g,kind\na,2,NA\nb,10,cyst\nc,9,NA\n")
     found = values(metrics["scores"])
-    assert metrics["confusion"]["g"]["classes"] == ["2", "9", "10"]
+    assert metrics["confusion"]["g"]["classes"] == [str(grade) for grade in range(2, 11)]
     assert ("kind", None, "qwk") not in found
     assert (found["kind", None, "auc"], found[None, None, "joint_accuracy"]) == pytest.approx(
         (1, 2 / 3)

@@ -12,7 +12,7 @@ from fewscan.errors import InputError, Problems, some
 from fewscan.io.outputs import claim, write_csv, write_json
 from fewscan.progress import log
 from fewscan.report.page import write_page
-from fewscan.tasks.classify.labels import class_key, class_order, read_labels
+from fewscan.tasks.classify.labels import class_key, class_order, grades_between, read_labels
 from fewscan.tasks.classify.predictions import Target, read_predictions
 from fewscan.tasks.classify.scores import Outcomes, joint_accuracy, target_scores
 from fewscan.tasks.classify.summary import target_sections, verdict
@@ -127,10 +127,11 @@ def _outcomes(
             f"{table}: it calls the classes of {target.name} {some(sorted(named_keys), 8)}, but "
             f"the labels call them {some(sorted(true_keys), 8)}. Use the same names in both."
         )
-    # The grades of scans that are not scored still say how far apart the others are.
     graded = target.graded or bool(order)
-    every = [labels[target.name] for labels in truths.values() if graded and target.name in labels]
-    classes = class_order([*true, *named, *every], order, target.name, graded=graded)
+    absent = (
+        grades_between([*true, *named]) if graded and not (order or found[0].probabilities) else []
+    )
+    classes = class_order([*true, *named, *absent], order, target.name, graded=graded)
     if len(classes) > MOST_CLASSES:
         raise InputError(
             f"{table}: {target.name} has {len(classes)} different values, and the limit is "

@@ -42,6 +42,16 @@ def class_order(
     return sorted(places, key=lambda name: (places[name], class_key(name)))
 
 
+def grades_between(names: Iterable[str]) -> list[str]:
+    """Whole-number grades at their own step: 0, 1 and 4 imply 2 and 3, while 0 and 10 do not."""
+    values = [number(name) for name in set(names)]
+    whole = sorted(int(value) for value in values if value is not None and value.is_integer())
+    if len(whole) < len(values):
+        return []
+    grades = range(whole[0], whole[-1], math.gcd(*(value - whole[0] for value in whole)) or 1)
+    return [str(grade) for grade in grades] if whole[-1] - whole[0] <= 100 * grades.step else []
+
+
 def read_labels(
     source: Path, targets: Sequence[str], names: Iterable[str]
 ) -> dict[str, dict[str, str]]:
