@@ -123,6 +123,10 @@ def test_folders_name_the_classes(tmp_path):
             {"predictions": PREDICTIONS.replace("b.png", "a.png")},
             "line 3: its scan is unnamed or repeated",
         ),
+        ({"predictions": "image,grade\na,None\nb,\nc,mild\n"}, "no grade for b"),
+        ({"predictions": "image,grade,grade_p_1\na,None,0.1\n"}, "Use the same names"),
+        ({"predictions": "image,grade,grade_p_mild\na,None,-2\n"}, "no probability"),
+        ({"labels": "image,grade\ntrain/a,mild\ntest/a,\n"}, "could be train/a or test/a"),
         ({"tolerance": 2}, "--tolerance does not apply"),
     ],
 )
@@ -169,3 +173,20 @@ def test_idrids_original_table_works_as_it_is(tmp_path):
     counts = metrics["confusion"]["Retinopathy grade"]["counts"]
     assert counts == np.diag([134, 20, 136, 74, 49]).tolist()
     assert values(metrics["scores"])[None, None, "joint_accuracy"] == pytest.approx(195 / 413)
+
+
+def test_only_classes_with_a_probability_have_an_auc_and_remarks_are_no_targets(tmp_path):
+    predictions = "image,y,y_p_no_tear,z,seconds\n"
+    predictions += "a,no tear,0.9,True,3\nb,part,0.2,False,4\nc,full,0.1,True,5\n"
+    metrics = evaluate(tmp_path, predictions, "image,y,z\na,No tear,1\nb,part,0\nc,full,1\n")
+    found = values(metrics["scores"])
+    assert {key: value for key, value in found.items() if key[2] == "auc"} == {
+        ("y", "No tear", "auc"): 1
+    }
+    assert found["z", None, "accuracy"] == 1
+    assert "nothing for the column seconds" in metrics["basis"]
+
+
+def test_classes_counted_from_zero_against_labels_from_one_are_refused(tmp_path):
+    with pytest.raises(InputError, match="Use the same names"):
+        evaluate(tmp_path, "image,y\na,0\nb,1\n", "image,y\na,1\nb,2\n")

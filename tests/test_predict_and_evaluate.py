@@ -228,7 +228,12 @@ def test_scans_that_the_model_learnt_from_are_never_shown_as_performance(rings, 
     fewscan.predict(model, rings / "scans", output=tmp_path)
     metrics = fewscan.evaluate(tmp_path, labels=rings / "masks")
     assert score(metrics, "dice")["scans"] == 5
-    assert "Trained on, so not scored: 3 scans" in metrics["basis"]
+    assert "Patient trained on, so not scored: 3 scans" in metrics["basis"]
+    table = tmp_path / ".cases.csv"
+    table.write_text("image,patient\nphantom_001,A\nphantom_010,A\n")
+    assert (
+        score(fewscan.evaluate(tmp_path, labels=rings / "masks", cases=table), "dice")["scans"] == 4
+    )
     # The masks of the first run are still there, but are not this run's.
     fewscan.predict(model, rings / "scans/phantom_001.nii.gz", output=tmp_path, overwrite=True)
     metrics = fewscan.evaluate(tmp_path, labels=rings / "masks")
@@ -255,3 +260,29 @@ def test_predictions_in_other_label_values_are_refused(rings, tmp_path):
     save(tmp_path / "phantom_001.nii", 10 * read_mask(rings / "masks/phantom_001.nii.gz").values)
     with pytest.raises(InputError, match="hold 1, 2, but the predictions hold 10, 20"):
         fewscan.evaluate(tmp_path, labels=rings / "masks")
+
+
+def test_the_truths_folders_give_the_split_and_a_repeated_name_is_not_guessed(rings, tmp_path):
+    mask = read_mask(rings / "masks/phantom_001.nii.gz").values
+    for name in ("truth/train/a", "truth/test/b", "truth/test/c", "found/a", "found/b"):
+        save(tmp_path / f"{name}.nii", mask)
+    assert (
+        score(fewscan.evaluate(tmp_path / "found", labels=tmp_path / "truth"), "dice")["value"]
+        == 0.5
+    )
+    save(tmp_path / "truth/train/b.nii", mask)
+    with pytest.raises(InputError, match=r"could be test/b\.nii or train/b\.nii"):
+        fewscan.evaluate(tmp_path / "found", labels=tmp_path / "truth")
+
+
+def test_results_survive_a_failed_overwrite_and_may_be_moved_or_added_to(rings, model, tmp_path):
+    results = tmp_path / "results"
+    fewscan.predict(model, rings / "scans/phantom_010.nii.gz", output=results)
+    (tmp_path / "broken.nii").write_bytes(b"?")
+    with pytest.raises(InputError, match="cannot be read"):
+        fewscan.predict(model, tmp_path / "broken.nii", output=results, overwrite=True)
+    (results / "moved").mkdir()
+    (results / "phantom_010.nii.gz").rename(results / "moved/phantom_010.nii.gz")
+    shutil.copy(rings / "masks/phantom_011.nii.gz", results)
+    metrics = fewscan.evaluate(results, labels=rings / "masks")
+    assert (score(metrics, "dice")["scans"], metrics["missed"]) == (2, 0)

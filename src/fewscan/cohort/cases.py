@@ -1,7 +1,7 @@
 """What is known of each scan: its patient, centre and split."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,34 +51,34 @@ def is_split_name(text: str) -> bool:
 
 
 def read_cases(
-    images: dict[str, Path], table: Path | None, *, labels_too: bool = False
+    images: dict[str, Path], table: Path | None, *, expected: Collection[str] | None = None
 ) -> list[Case]:
-    """One case for each image. In a table that holds labels too, a scan may well have no row."""
-    by_folder = _splits_by_folder(images)
+    """One case for each image. The table should list those `expected`: by default, all."""
+    by_folder = splits_by_folder(images)
     plain = {name: Case(name, path, split=by_folder.get(name, "")) for name, path in images.items()}
     if table is None:
         return list(plain.values())
-    problems, index = Problems(), NameIndex(images)
-    listed: dict[str, Case] = {}
-    strays = []
-    for row in _with_split_column(read_table(table, _COLUMNS)):
-        where = f"{table}, line {row.line}"
-        with problems.gather():
-            name = index.find(row.cells["image"], where)
-            if name is None:
-                strays.append(row)
-                continue
-            case = _case(plain[name], row, where)
-            first = listed.setdefault(name, case)
-            if (first.group, first.split) != (case.group, case.split):
-                problems.add(f"{where}: an earlier row says otherwise about {name}. Remove one.")
+    problems, rows = Problems(), _with_split_column(read_table(table, _COLUMNS))
+    matched = NameIndex(images).match((row.cells["image"] for row in rows), table, problems)
     problems.raise_any()
-    if not labels_too:
-        _check_unlisted(table, [name for name in images if name not in listed], strays)
+    listed: dict[str, Case] = {}
+    for row in rows:
+        if name := matched.get(row.cells["image"]):
+            where = f"{table}, line {row.line}"
+            with problems.gather():
+                case = _case(plain[name], row, where)
+                first = listed.setdefault(name, case)
+                if (first.group, first.split) != (case.group, case.split):
+                    problems.add(
+                        f"{where}: an earlier row says otherwise about {name}. Remove one."
+                    )
+    problems.raise_any()
+    unlisted = [name for name in (images if expected is None else expected) if name not in listed]
+    _check_unlisted(table, unlisted, [row for row in rows if row.cells["image"] not in matched])
     return _split_by_patient(list((plain | listed).values()), table)
 
 
-def _splits_by_folder(names: Iterable[str]) -> dict[str, str]:
+def splits_by_folder(names: Iterable[str]) -> dict[str, str]:
     """Folders called val and test hold those splits, where one called train stands beside them."""
     splits = {name: _SPLITS.get(name.split("/")[0].casefold(), "") for name in names}
     return splits if "train" in splits.values() else {}
@@ -109,7 +109,7 @@ def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None
         rows = some(f"'{row.cells['image']}' (line {row.line})" for row in strays)
         raise InputError(
             f"{table}: no scan matches {rows}, while {some(unlisted)} have no row. A misspelt "
-            "name could put a test scan into training. Correct the names, or add the missing rows."
+            "name could put a scan in the wrong split. Correct the names, or add the missing rows."
         )
     if unlisted:
         log.warning("%s has no row for %s: each counts as its own patient.", table, some(unlisted))

@@ -86,20 +86,35 @@ class NameIndex:
             )
         return matches[0] if matches else None
 
-    def pair(
-        self, files: dict[str, Path], problems: Problems
-    ) -> tuple[dict[str, Path], list[Path]]:
-        """Give each file to its scan. Also returns the files that match none."""
-        paired: dict[str, Path] = {}
-        strays = []
-        for given, path in files.items():
+    def match(self, givens: Iterable[str], source: Path, problems: Problems) -> dict[str, str]:
+        """The scan for each of `givens` that has one. Names in two folders never share one."""
+        claims = defaultdict(list)
+        for given in dict.fromkeys(givens):
             with problems.gather():
-                name = self.find(given, path)
-                if name is None:
-                    strays.append(path)
-                elif paired.setdefault(name, path) != path:
-                    problems.add(f"{path}: this and {paired[name]} both match {name}. Remove one.")
-        return paired, strays
+                if name := self.find(given, source):
+                    claims[name].append(given)
+        matched: dict[str, str] = {}
+        for name, rivals in claims.items():
+            if len({_folder(given) for given in rivals} - {""}) > 1:
+                exact = [given for given in rivals if _folder(given) == _folder(name)]
+                if not exact:
+                    problems.add(
+                        f"{source}: {name} could be {' or '.join(rivals[:3])}. Keep the folders in "
+                        "the scans' names, or give only the part that belongs to these scans."
+                    )
+                rivals = exact or rivals[:1]
+            matched |= dict.fromkeys(rivals, name)
+        return matched
+
+    def pair(self, files: dict[str, Path], root: Path, problems: Problems) -> dict[str, str]:
+        """For each scan that has one among `files`, that file's name."""
+        paired: dict[str, str] = {}
+        for given, name in self.match(files, root, problems).items():
+            if paired.setdefault(name, given) != given:
+                problems.add(
+                    f"{files[given]}: this and {paired[name]} both match {name}. Keep one."
+                )
+        return paired
 
 
 def without_zeros(text: str) -> str:
@@ -110,6 +125,10 @@ def without_zeros(text: str) -> str:
 
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", without_suffix(name)).replace("\\", "/").casefold()
+
+
+def _folder(name: str) -> str:
+    return _plain(name).rpartition("/")[0]
 
 
 def _tails(name: str) -> list[str]:

@@ -1,21 +1,25 @@
 """Which scans `evaluate` scores, whatever the task, and how it says so."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from fewscan.cohort.cases import Case
+from fewscan.cohort.cases import Case, read_cases, splits_by_folder
 from fewscan.errors import InputError, count, some
 from fewscan.io.outputs import check_output, protect_inputs
 from fewscan.tasks.model_folder import DESCRIPTION
 
 FILES = ("metrics.json", "cases.csv", "report.html")
+_OUR_HEADERS = (b"image,patient,centre,class,dice,", b"image,patient,centre,target,truth,")
+_FACTS = ("patient", "centre", "split")
 
 
 def check_scores_folder(output: Path, tables: Sequence[Path], *, overwrite: bool) -> None:
     """A model's report, and a user's own table, have the same names as the results."""
     check_output(output, overwrite=overwrite)
     protect_inputs((output / name for name in FILES), [path for path in tables if path.is_file()])
-    is_foreign = (output / "cases.csv").exists() and not (output / "metrics.json").exists()
+    table = output / "cases.csv"
+    is_foreign = table.exists() and not table.read_bytes().startswith(_OUR_HEADERS)
     if is_foreign or (output / DESCRIPTION).exists():
         raise InputError(
             f"{output}: it holds a model, or a cases.csv that fewscan did not write. "
@@ -23,15 +27,44 @@ def check_scores_folder(output: Path, tables: Sequence[Path], *, overwrite: bool
         )
 
 
+def gather_cases(
+    tried: Collection[str],
+    labelled_as: Mapping[str, str],
+    tables: Sequence[Path],
+    cases: Path | None,
+) -> list[Case]:
+    """A case for each scan that was tried or is labelled, with the name that its label gives it.
+
+    Facts come from the labels' folders, then from `tables`, then from `cases`; later ones prevail.
+    """
+    images = {name: Path(name) for name in (*tried, *labelled_as)}
+    by_folder = splits_by_folder(labelled_as.values())
+    found = [
+        Case(n, path, split=by_folder.get(labelled_as.get(n, ""), "")) for n, path in images.items()
+    ]
+    readings = [read_cases(images, table, expected=()) for table in tables]
+    for reading in (*readings, read_cases(images, cases, expected=tried)):
+        found = [
+            replace(old, **{fact: getattr(new, fact) or getattr(old, fact) for fact in _FACTS})
+            for old, new in zip(found, reading, strict=True)
+        ]
+    return found
+
+
 def choose_scored(
-    labelled: Sequence[Case], tried: Collection[str], taught: Collection[str] = ()
+    cases: Sequence[Case],
+    has_label: Collection[str],
+    tried: Collection[str],
+    taught: Collection[str] = (),
 ) -> tuple[list[Case], list[str]]:
     """The cases to score, and a sentence on each group that is left out.
 
-    Scans that the model has seen never share a mean with others, nor does one split with another.
-    A held-out scan is due even if it was not `tried`: leaving out a hard one must not pay.
+    Patients that the model has seen never share a mean with others, nor does one split with
+    another. A held-out scan is due even if it was not `tried`: leaving out a hard one must not pay.
     """
-    kinds = {case.name: "train" if case.name in taught else case.split for case in labelled}
+    seen = {case.group for case in cases if case.name in taught}
+    labelled = [case for case in cases if case.name in has_label]
+    kinds = {case.name: "train" if case.group in seen else case.split for case in labelled}
     attempted = {kinds[name] for name in tried if name in kinds}
     split = next(split for split in ("test", "val", "", "train") if split in attempted)
     is_due = split in ("test", "val")
@@ -40,11 +73,13 @@ def choose_scored(
     groups = {
         "No label": [name for name in tried if name not in kinds],
         "No prediction": [name for name in kinds if name in left and name not in tried],
-        f"Not in the {split} split" if split else "Trained on": [n for n in tried if n in left],
+        f"Not in the {split} split" if split else "Patient trained on": [
+            n for n in tried if n in left
+        ],
     }
     notes = [note(f"{why}, so not scored", names) for why, names in groups.items() if names]
     if split == "train":
-        notes.insert(0, "These are training scans, so this is not a measure of performance.")
+        notes.insert(0, "These patients were trained on, so this is not a measure of performance.")
     return chosen, notes
 
 

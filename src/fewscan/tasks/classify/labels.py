@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name
@@ -13,9 +14,10 @@ _UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 
 
 def class_key(name: str) -> str:
-    """Equal for spellings of one class: 'Mild' and 'mild'; '2', '2.0' and '2,0'."""
-    value = number(name)
-    return " ".join(name.casefold().split()) if value is None else f"{value:.12g}"
+    """Equal for spellings of one class: 'No tear' and 'no_tear'; '1', '1.0' and 'TRUE'."""
+    words = " ".join(name.casefold().replace("_", " ").split())
+    value = number({"true": "1", "false": "0"}.get(words, words))
+    return words if value is None else f"{value:.12g}"
 
 
 def class_order(
@@ -36,7 +38,8 @@ def class_order(
     if graded and None in values.values():
         raise InputError(
             f"The grades of {target} ({some(sorted(values), 8)}) are not all numbers, so their "
-            "order is unknown. Give it, least severe first, as in --order none,mild,severe."
+            "order is unknown. Give it, least severe first, as in --order none,mild,severe; "
+            "and leave an unknown grade blank."
         )
     places = {name: math.inf if value is None else value for name, value in values.items()}
     return sorted(places, key=lambda name: (places[name], class_key(name)))
@@ -52,27 +55,37 @@ def grades_between(names: Iterable[str]) -> list[str]:
     return [str(grade) for grade in grades] if whole[-1] - whole[0] <= 100 * grades.step else []
 
 
-def read_labels(
-    source: Path, targets: Sequence[str], names: Iterable[str]
-) -> dict[str, dict[str, str]]:
-    """For each scan, its class for each target that it is labelled for.
+@dataclass(frozen=True)
+class Labels:
+    """A scan that is among the known names stands under that one; any other, under its own."""
 
-    A scan among `names` stands under that name; any other, as the labels name it.
-    """
-    rows = _folder_rows(source, targets) if source.is_dir() else _table_rows(source, targets)
-    problems, index = Problems(), NameIndex(names)
-    labels: dict[str, dict[str, str]] = {}
+    targets: list[str]
+    by_scan: dict[str, dict[str, str]]
+    """Its class for each target that it is labelled for."""
+    names: dict[str, str]
+    """What the labels call it."""
+
+
+def read_labels(source: Path, targets: Sequence[str], names: Iterable[str]) -> Labels:
+    """The labels of as many of `targets` as there are. Folders give those of the first."""
+    rows = _folder_rows(source, targets[0]) if source.is_dir() else _table_rows(source, targets)
+    problems = Problems()
+    matched = NameIndex(names).match((given for _, given, _ in rows), source, problems)
+    problems.raise_any()
+    labels = Labels(list(rows[0][2]), {}, {})
     for where, given, classes in rows:
-        with problems.gather():
-            known = labels.setdefault(index.find(given, where) or given, {})
-            for target, name in classes.items():
-                if name and class_key(known.setdefault(target, name)) != class_key(name):
+        scan = matched.get(given, given)
+        for target, name in classes.items():
+            if name:
+                labels.names[scan] = given
+                known = labels.by_scan.setdefault(scan, {}).setdefault(target, name)
+                if class_key(known) != class_key(name):
                     problems.add(
-                        f"{where}: {given} is '{name}' for {target} here, but '{known[target]}' "
-                        "earlier. Keep the right one."
+                        f"{where}: {given} is '{name}' for {target} here, but '{known}' earlier. "
+                        "Keep the right one."
                     )
     problems.raise_any()
-    return {name: classes for name, classes in labels.items() if classes}
+    return labels
 
 
 _Rows = list[tuple[str, str, dict[str, str]]]
@@ -81,11 +94,12 @@ _Rows = list[tuple[str, str, dict[str, str]]]
 def _table_rows(table: Path, targets: Sequence[str]) -> _Rows:
     columns = {f"target {target}": (plain_heading(target),) for target in targets}
     rows = read_table(table, {"image": IMAGE_HEADINGS} | columns)
-    if absent := [target for target in targets if f"target {target}" not in rows[0].cells]:
+    present = [target for target in targets if f"target {target}" in rows[0].cells]
+    if not present:
         raise InputError(
-            f"{table}: it has no column {some(map(repr, absent))}. Its other columns are "
-            f"{some(map(repr, filter(None, rows[0].others)), 20)}. Use the same heading as the "
-            "predictions, or choose among those with --target."
+            f"{table}: it has no column {some(map(repr, targets))}. Its other columns are "
+            f"{some(map(repr, filter(None, rows[0].others)), 20) or 'none'}. "
+            "Use the same heading as the predictions."
         )
     if nameless := [row.line for row in rows if not row.cells["image"]]:
         raise InputError(f"{table}, line {some(nameless)}: a label has no scan's name. Fill it in.")
@@ -93,21 +107,17 @@ def _table_rows(table: Path, targets: Sequence[str]) -> _Rows:
         (
             f"{table}, line {row.line}",
             row.cells["image"],
-            {t: row.cells[f"target {t}"] for t in targets},
+            {t: row.cells[f"target {t}"] for t in present},
         )
         for row in rows
     ]
 
 
-def _folder_rows(root: Path, targets: Sequence[str]) -> _Rows:
+def _folder_rows(root: Path, target: str) -> _Rows:
     """A scan's class is its first folder, beneath any called train, val or test."""
-    if len(targets) > 1:
-        raise InputError(
-            f"{root}: folders give one target. Choose it with --target, or give a table."
-        )
     rows = []
     for name, path in find_images(root).items():
         folders = [part for part in PurePosixPath(name).parent.parts if not is_split_name(part)]
-        if folders and folders[0].casefold() not in _UNLABELLED_FOLDERS:
-            rows.append((str(path), name, {targets[0]: folders[0]}))
+        is_labelled = folders and folders[0].casefold() not in _UNLABELLED_FOLDERS
+        rows.append((str(path), name, {target: folders[0] if is_labelled else ""}))
     return rows

@@ -24,18 +24,20 @@ class Predicted:
 class Target:
     name: str
     graded: bool
-    by_scan: dict[str, Predicted]
+    by_scan: dict[str, Predicted | None]
+    """None where the cell is blank."""
 
 
 def read_predictions(path: Path, wanted: Sequence[str]) -> list[Target]:
     rows = read_table(path, {"image": IMAGE_HEADINGS})
-    headings = [heading for heading in rows[0].others if heading and not is_case_heading(heading)]
+    headings = [heading for heading in rows[0].others if heading]
     plain = [h for h in headings if not any(_detail(h, other) for other in headings)]
-    # Beside a target with probabilities or a score, a bare column is more likely a remark.
-    found = [t for t in plain if any(_detail(heading, t) for heading in headings)] or plain
+    found = [heading for heading in plain if not is_case_heading(heading)]
+    # Columns with probabilities or a score come first: a bare one may be only a remark.
+    found.sort(key=lambda target: not any(_detail(heading, target) for heading in headings))
     by_heading = {plain_heading(heading): heading for heading in plain}
     absent = [name for name in wanted if plain_heading(name) not in by_heading]
-    if absent or not found:
+    if absent or not (found or wanted):
         raise InputError(
             f"{path}: it has no column of predicted classes{' called ' * bool(absent)}"
             f"{some(map(repr, absent))}. Its columns are {some(map(repr, rows[0].others), 20)}."
@@ -54,9 +56,8 @@ def read_predictions(path: Path, wanted: Sequence[str]) -> list[Target]:
         details = {detail: h for h in headings if (detail := _detail(h, name))}
         by_scan = {}
         for row in rows:
-            if row.others.get(name):
-                with problems.gather():
-                    by_scan[row.cells["image"]] = _predicted(path, row, name, details)
+            with problems.gather():
+                by_scan[row.cells["image"]] = _predicted(path, row, name, details)
         targets.append(Target(name, "score" in details or "direction" in details, by_scan))
     problems.raise_any()
     return targets
@@ -72,13 +73,19 @@ def _detail(heading: str, target: str) -> str:
     return rest.casefold() if rest.casefold() in ("score", "direction") else ""
 
 
-def _predicted(path: Path, row: Row, target: str, details: dict[str, str]) -> Predicted:
+def _predicted(path: Path, row: Row, target: str, details: dict[str, str]) -> Predicted | None:
+    if not row.others[target]:
+        return None
     values = {}
     for detail, heading in details.items():
         text = row.others.get(heading, "")
         if (value := number(text)) is None:
             raise InputError(
                 f"{path}, line {row.line}: '{text}' under {heading} is no number. Correct it."
+            )
+        if detail.startswith("p_") and not 0 <= value <= 1:
+            raise InputError(
+                f"{path}, line {row.line}: {text} under {heading} is no probability. Give 0 to 1."
             )
         values[detail] = value
     probabilities = {

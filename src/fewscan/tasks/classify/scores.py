@@ -44,7 +44,7 @@ class Outcomes:
     """Indices into `classes`, as is `predicted`."""
     predicted: np.ndarray
     probabilities: np.ndarray | None
-    """(cases, classes)."""
+    """(cases, classes); NaN for a class that has none."""
     directions: np.ndarray | None
 
     @property
@@ -60,7 +60,8 @@ class Outcomes:
         present = np.unique(self.truth).tolist()
         if self.probabilities is None or len(present) < 2:
             return {}
-        return {index: (self.probabilities[:, index], self.truth == index) for index in present}
+        known = [index for index in present if not np.isnan(self.probabilities[0, index])]
+        return {index: (self.probabilities[:, index], self.truth == index) for index in known}
 
     def by_centre(self) -> dict[str, "Outcomes"]:
         """Empty unless there are several centres."""
@@ -119,7 +120,7 @@ def _overall(outcomes: Outcomes) -> Iterator[tuple[str, Estimate]]:
     yield "accuracy", share_by_patient(truth == predicted, patients)
     for metric, score in (_FOR_CLASSES | (_FOR_GRADES if outcomes.graded else {})).items():
         yield metric, resampled_by_patient(partial(_of_matrix, outcomes, score), patients)
-    if ranked := outcomes.ranked():
+    if len(ranked := outcomes.ranked()) == len(np.unique(truth)):
         if len(outcomes.classes) == 2:
             yield "auc", auc_by_patient(*ranked[1], patients)
         else:

@@ -81,12 +81,15 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     with problems.gather():
         cases = read_cases(images, request.cases)
     with problems.gather():
-        masks, strays = NameIndex(images).pair(_find_masks(request), problems)
+        files = _find_masks(request)
+        paired = NameIndex(images).pair(files, request.labels or request.scans, problems)
+        masks, used = {name: files[given] for name, given in paired.items()}, set(paired.values())
         problems.add(
             *(
                 f"{path}: this mask has no scan of the same name in {request.scans}. "
                 "Name it as its scan is named, or remove it."
-                for path in strays
+                for given, path in files.items()
+                if given not in used
             )
         )
 

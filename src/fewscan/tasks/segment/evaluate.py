@@ -48,6 +48,9 @@ def evaluate(
         if renamed := _renaming(evaluation, record, labels):
             evaluation = score_pairs(pairs, Reading(reading.spacing, renamed), tolerance)
             notes.append("The predictions' value {} was taken as the truth's {}.".format(*renamed))
+        true = {value for scan in evaluation.scans for value in scan.true_values}
+        if strangers := sorted(set(evaluation.classes) - true):
+            notes.append(f"Predicted, but in no true mask: label {some(strangers, 8)}.")
     problems.raise_any()
 
     scores, basis = evaluation.scores(), " ".join([f"Scored on {whom(evaluation.cases)}.", *notes])
@@ -76,7 +79,10 @@ def _renaming(
     true = scored.intersection(v for scan in evaluation.scans for v in scan.true_values)
     found = scored.intersection(v for scan in evaluation.scans for v in scan.predicted_values)
     possible = set(record.classes[1:]) if record else found
-    if not true or not found or true & possible:
+    # Where only the predictions hold 0, the truth's lowest value may well be its background.
+    shifted = len(true) > 1 and not any(0 in scan.true_values for scan in evaluation.scans)
+    shifted &= any(0 in scan.predicted_values for scan in evaluation.scans)
+    if not shifted and (not true or not found or true & possible):
         return None
     if len(true) > 1 or len(possible) > 1:
         raise InputError(

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fewscan.cohort.cases import read_cases
 from fewscan.cohort.files import NameIndex, find_images, name_clashes
 from fewscan.errors import InputError, Problems, some
 from fewscan.tasks.results import Prediction
-from fewscan.tasks.scored import choose_scored, note
+from fewscan.tasks.scored import choose_scored, gather_cases, note
+from fewscan.tasks.segment.predict import UNCERTAINTY
 from fewscan.tasks.segment.scores import Pair
 
 
@@ -14,30 +14,47 @@ def choose_pairs(
     results: Path, labels: Path, table: Path | None, scans: Path | None, record: Prediction | None
 ) -> tuple[list[Pair], list[str]]:
     """The pairs to score, and a sentence on each group of scans that is treated otherwise."""
-    if record:
-        predicted = {name: results / mask for name, mask in record.written.items()}
-        tried = predicted | {name: results / name for name in record.failed}
-        predicted = {name: path for name, path in predicted.items() if path.exists()}
-    else:
-        tried = predicted = find_images(results, skip=[labels])
-    problems, index = Problems(), NameIndex(tried)
-    problems.add(*name_clashes(predicted))
-    masks = find_images(labels, skip=[results])
-    truths, strays = index.pair(masks, problems)
+    problems = Problems()
+    predicted, notes = _predictions(results, labels, record, problems)
+    tried = dict.fromkeys([*predicted, *(record.failed if record else ())])
+    index, masks = NameIndex(tried), find_images(labels, skip=[results])
+    labelled_as = index.pair(masks, labels, problems)
     sources = {name: results / record.scans / name for name in tried} if record else {}
-    sources = index.pair(find_images(scans), problems)[0] if scans else sources
+    if scans:
+        images = find_images(scans)
+        sources = {
+            name: images[given] for name, given in index.pair(images, scans, problems).items()
+        }
     problems.raise_any()
-    if not truths:
+    if not labelled_as:
         raise InputError(
             f"{labels}: no mask here is named like a prediction in {results} "
             f"({some(tried) or 'it has none'}). Give the folder with those scans' true masks."
         )
-    unpaired = set(strays)
-    untried = {name: path for name, path in masks.items() if path in unpaired}
-    truths |= untried
-    cases = [case for case in read_cases(tried | untried, table) if case.name in truths]
-    chosen, notes = choose_scored(cases, tried, set(record.taught) if record else ())
+    paired = set(labelled_as.values())
+    labelled_as |= {given: given for given in masks if given not in paired}
+    cases = gather_cases(tried, labelled_as, [], table)
+    chosen, left_out = choose_scored(
+        cases, labelled_as, tried, set(record.taught if record else ())
+    )
     if absent := [case.name for case in chosen if case.name not in predicted]:
         notes.append(note("No prediction where one was due, so scored as empty", absent))
-    pairs = [Pair(c, predicted.get(c.name), truths[c.name], sources.get(c.name)) for c in chosen]
-    return pairs, notes
+    pairs = [
+        Pair(c, predicted.get(c.name), masks[labelled_as[c.name]], sources.get(c.name))
+        for c in chosen
+    ]
+    return pairs, left_out + notes
+
+
+def _predictions(
+    results: Path, labels: Path, record: Prediction | None, problems: Problems
+) -> tuple[dict[str, Path], list[str]]:
+    """The masks in the folder, under their scans' names where the record knows them."""
+    masks = find_images(results, skip=[labels, *([results / UNCERTAINTY] if record else [])])
+    problems.add(*name_clashes(masks))
+    if record is None:
+        return masks, []
+    stale = [name for name in record.earlier if masks.pop(name, None)]
+    scan_of = NameIndex([*record.written, *record.failed]).match(masks, results, problems)
+    notes = [note("Left by an earlier run, so not scored", stale)] if stale else []
+    return {scan_of.get(name, name): path for name, path in masks.items()}, notes

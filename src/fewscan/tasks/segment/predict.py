@@ -67,7 +67,8 @@ def predict(
     planned = [result_name(name) for name in images]
     protect_inputs((output / name for name in planned), [scans, *images.values()])
     check_output(output, overwrite=overwrite)
-    earlier = _earlier_results(output, planned)
+    previous = Prediction.find(output)
+    earlier = _earlier_results(output, previous, planned)
     record = Prediction(
         task=model.task,
         scans=relative_path(scans if scans.is_dir() else scans.parent, output),
@@ -89,7 +90,9 @@ def predict(
                 record.failed[name] = str(error)
             bar.update()
         if not results:
-            if not earlier:
+            if previous:
+                previous.save(output)
+            else:
                 (output / RECORD).unlink()
             raise InputError(*record.failed.values())
         rows = [row for result in results.values() for row in result.sizes]
@@ -101,9 +104,8 @@ def predict(
     return record
 
 
-def _earlier_results(output: Path, planned: list[str]) -> set[str]:
+def _earlier_results(output: Path, record: Prediction | None, planned: list[str]) -> set[str]:
     """The masks that fewscan wrote here. Others, which someone may have drawn, are spared."""
-    record = Prediction.find(output)
     ours = {*record.written.values(), *record.earlier} if record else set()
     if foreign := [name for name in planned if name not in ours and (output / name).exists()]:
         raise InputError(

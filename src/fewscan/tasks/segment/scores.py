@@ -139,6 +139,11 @@ def score_pairs(pairs: Sequence[Pair], reading: Reading, tolerance: float) -> Ev
     scans = list(found.values())
     problems.add(*failed.values())
     problems.add(*mixed_conventions({scan.pair.truth: scan.true_values for scan in scans}))
+    problems.add(
+        *mixed_conventions(
+            {s.pair.predicted: s.predicted_values for s in scans if s.pair.predicted}
+        )
+    )
     problems.add(*mixed_units({scan.pair.truth: scan.grid for scan in scans}))
     problems.raise_any()
     lowest = min(value for scan in scans for value in scan.true_values + scan.predicted_values)
