@@ -15,6 +15,8 @@ LABELS_ONLY = ["--method=mcnet+", "--set=use_unlabelled=false", "--set=decoders=
 RUNS = {
     "mcnet+": ["--method=mcnet+"],
     "labels-only": LABELS_ONLY,
+    # As many labelled crops a step as the other methods get from the planner's batch of ten.
+    "labels-only-half-batch": [*LABELS_ONLY, "--set=batch=5"],
     "mean-teacher": ["--method=mean-teacher"],
     "unimatch": ["--method=unimatch"],
     "bcp": ["--method=bcp"],
