@@ -50,10 +50,8 @@ class PublishedMethod(SegmentationMethod):
             | because(reason, "network", architecture="mcnet", encoder=None)
             | because(reason, "network", widths=(16, 32, 64, 128, 256))
             | because(reason, "schedule", optimiser="sgd", rate=0.01, weight_decay=1e-4)
-            | because(
-                reason, "schedule", warmup=0.0, decay_power=0.9, averaging=0.99, calibrate=False
-            )
-            | because(reason, "schedule", freeze_norms=1.0)
+            | because(reason, "schedule", warmup=0.0, decay_power=0.9, averaging=0.99)
+            | because(reason, "schedule", calibrate=False, freeze_norms=1.0)
             | because(reason, "inference", views=((),), keep_largest=(), joined=False, taper=False)
             | _augmentation(planned)
         )

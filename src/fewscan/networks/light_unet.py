@@ -46,9 +46,8 @@ class LightUNet(Segmenter):
         super().__init__(classes)
         self.encoder = encoder
         self.stride, self.finest = encoder.strides[-1], encoder.strides[0]
-        widths = (widths[0] // 2, *widths)[
-            -len(encoder.widths) :
-        ]  # some encoders have stride 1 too
+        # Some encoders have a level at stride 1 too.
+        widths = (widths[0] // 2, *widths)[-len(encoder.widths) :]
         self.skips = nn.ModuleList(
             CONV[axes](before, after, 1) if before != after else nn.Identity()
             for before, after in zip(encoder.widths, widths, strict=True)

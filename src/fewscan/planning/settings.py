@@ -16,9 +16,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Axis = Annotated[int, Field(ge=0, le=2)]
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=3)]
 Layout = Literal["2d", "2.5d", "3d"]
-TimmName = Annotated[
-    str, Field(pattern=r"^[\w.]+$")
-]  # no "hf-hub:" or path, which timm would fetch
+# No "hf-hub:" or path, which timm would fetch.
+TimmName = Annotated[str, Field(pattern=r"^[\w.]+$")]
 
 
 def _encoder_name(given: Any) -> Any:

@@ -9,7 +9,7 @@ from fewscan.errors import InputError, count, some
 from fewscan.io.outputs import check_output, protect_inputs
 from fewscan.tasks.model_folder import DESCRIPTION
 
-FILES = ("metrics.json", "cases.csv", "report.html")
+_FILES = ("metrics.json", "cases.csv", "report.html")
 _OUR_HEADERS = (b"image,patient,centre,class,dice,", b"image,patient,centre,target,truth,")
 _FACTS = ("patient", "centre", "split")
 
@@ -17,7 +17,7 @@ _FACTS = ("patient", "centre", "split")
 def check_scores_folder(output: Path, tables: Sequence[Path], *, overwrite: bool) -> None:
     """A model's report, and a user's own table, have the same names as the results."""
     check_output(output, overwrite=overwrite)
-    protect_inputs((output / name for name in FILES), [path for path in tables if path.is_file()])
+    protect_inputs((output / name for name in _FILES), [path for path in tables if path.is_file()])
     table = output / "cases.csv"
     is_foreign = table.exists() and not table.read_bytes().startswith(_OUR_HEADERS)
     if is_foreign or (output / DESCRIPTION).exists():

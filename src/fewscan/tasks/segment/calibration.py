@@ -12,9 +12,11 @@ import torch
 from scipy import ndimage
 
 from fewscan.tasks.segment.crops import Example
+from fewscan.tasks.segment.examples import within_allowance
 from fewscan.tasks.segment.model import SegmentationModel
 
 _NEAR = 4  # voxels around a structure in which its outline is judged
+_MOST_SCANS, _MOST_VOXELS = 16, 8_000_000
 _VOXELS_A_SCAN = 100_000
 _LARGEST_OFFSET = 3.0
 _CONTESTED = 0.04  # a lower probability cannot win, even with the largest offset
@@ -37,7 +39,7 @@ def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
     if model.description.preprocessing.dimensions == 3:
         reach = (2 * _NEAR + 1,) * 3
     seen, true = [], []
-    for example in labelled:
+    for example in _sample(labelled):
         assert example.classes
         classes = example.classes.open()
         maps = model.maps(example.image.open())
@@ -61,3 +63,11 @@ def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
         2 * np.sum((found == index) & (truth == index)) / np.sum([found == index, truth == index])
         for index in np.unique(truth[truth > 0])
     )
+
+
+def _sample(labelled: Sequence[Example]) -> list[Example]:
+    """Scans with and without foreground are drawn apart, so that neither crowds the other out."""
+    chosen = []
+    for part in ([e for e in labelled if e.places], [e for e in labelled if not e.places]):
+        chosen += within_allowance(part, _MOST_VOXELS, np.random.default_rng(0))[:_MOST_SCANS]
+    return chosen

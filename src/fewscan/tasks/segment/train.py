@@ -28,7 +28,6 @@ from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weight
 from fewscan.training.loop import Trainer
 
 _PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
-_CALIBRATION_SCANS, _CALIBRATION_VOXELS = 16, 8_000_000
 _DICE_OF_A_TEACHER = 0.5  # below it, pseudo-labels would teach that a class is absent
 _SECONDS_TO_FINISH = 1.5  # for the report and for saving
 _SHOWN = (
@@ -145,13 +144,7 @@ class _Run:
         if not self.plan.schedule.calibrate:
             return True
         labelled = [self.examples[case] for case in self.dataset.with_masks(cases)]
-        showing, empty = (
-            within_allowance(part, _CALIBRATION_VOXELS, np.random.default_rng(0))[
-                :_CALIBRATION_SCANS
-            ]
-            for part in ([e for e in labelled if e.places], [e for e in labelled if not e.places])
-        )
-        return calibrate(self.model, showing + empty) >= _DICE_OF_A_TEACHER
+        return calibrate(self.model, labelled) >= _DICE_OF_A_TEACHER
 
     def seconds_to_score(self, weights: Path) -> float:
         """Rehearse on training scans what the held-out ones will take."""
