@@ -8,7 +8,7 @@ import torch
 from fewscan.methods.losses import one_hot, probabilities
 from fewscan.methods.mcnet import mutual_consistency, sharpen, supervised_dice
 from fewscan.networks.mcnet import MCNet
-from fewscan.planning.settings import Network
+from fewscan.planning.segmentation_settings import Network
 
 settings = Network(architecture="mcnet", widths=(16, 32, 64, 128, 256), decoders=3)
 network = MCNet(2, 1, 4, settings)

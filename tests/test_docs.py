@@ -9,7 +9,7 @@ from conftest import SMALL
 
 import fewscan
 from fewscan.methods import SEGMENTATION
-from fewscan.planning.settings import Plan
+from fewscan.planning.segmentation_settings import SegmentationPlan
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -32,7 +32,11 @@ def test_the_python_example_runs(rings, tmp_path, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    groups = [field.annotation for name, field in Plan.model_fields.items() if name != "method"]
+    groups = [
+        field.annotation
+        for name, field in SegmentationPlan.model_fields.items()
+        if name != "method"
+    ]
     groups += [method.Options for method in SEGMENTATION.values()]
     found_in_the_data = {
         "channels",

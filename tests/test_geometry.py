@@ -15,7 +15,8 @@ from fewscan.inference.cleanup import keep_largest
 from fewscan.inference.tiles import predict_maps, tile_starts
 from fewscan.io.orientation import world_orientation
 from fewscan.io.scan import Grid, Scan
-from fewscan.planning.settings import Augmentation, Inference, Preprocessing
+from fewscan.planning.segmentation_settings import Inference, Preprocessing
+from fewscan.planning.settings import Augmentation
 from fewscan.preprocessing.intensity import normalise
 from fewscan.preprocessing.pipeline import prepare
 from fewscan.preprocessing.resample import resize

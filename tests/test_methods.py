@@ -17,7 +17,7 @@ from fewscan.methods.losses import cross_entropy_and_dice, dice_losses, gaussian
 from fewscan.methods.mcnet import MCNetPlus, mutual_consistency, sharpen, supervised_dice
 from fewscan.methods.unimatch import confident_dice
 from fewscan.networks.mcnet import MCNet
-from fewscan.planning.settings import Network
+from fewscan.planning.segmentation_settings import Network
 from fewscan.tasks.segment import phantoms
 from fewscan.training.muon import Muon
 

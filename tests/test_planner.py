@@ -9,6 +9,7 @@ from fewscan.io.scan import Grid, Scan
 from fewscan.methods import SEGMENTATION
 from fewscan.planning.draft import Decision, check_overrides, explain
 from fewscan.planning.segmentation import plan_segmentation
+from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.tasks.segment.phantoms import RING_SPACING, rings
 
 
@@ -25,7 +26,7 @@ def draft_for(make, spacing=(1, 1, 1), effort="standard", fixed=None):
 
 
 def plan_for(*arguments, **options):
-    return draft_for(*arguments, **options).finish()
+    return draft_for(*arguments, **options).finish(SegmentationPlan)
 
 
 def discs(*radii, size=600):
@@ -99,7 +100,7 @@ def test_left_and_right_are_never_mirrored_or_turned_into_each_other(labels):
         return image, mask * np.isin(mask, labels)
 
     draft = draft_for(make)
-    plan = draft.finish()
+    plan = draft.finish(SegmentationPlan)
     assert (plan.augmentation.mirror, plan.augmentation.any_angle_share) == ((1,), 0)
     assert not any(2 in view for view in plan.inference.views)
     assert not plan.inference.joined
@@ -115,13 +116,17 @@ def test_unsided_labels_may_be_mirrored():
 
 def test_effort_sets_the_steps_and_every_setting_has_a_reason():
     drafts = [draft_for(rings, effort=effort) for effort in ("quick", "standard", "thorough")]
-    quick, standard, thorough = (draft.finish().schedule.steps for draft in drafts)
+    quick, standard, thorough = (draft.finish(SegmentationPlan).schedule.steps for draft in drafts)
     assert 3 * quick < standard < thorough / 3
-    assert all(d.reason for d in explain(drafts[0].finish(), drafts[0].decisions).values())
+    assert all(
+        d.reason for d in explain(drafts[0].finish(SegmentationPlan), drafts[0].decisions).values()
+    )
 
 
 def test_later_rules_build_on_an_override():
-    fixed = check_overrides({"layout": Decision("2.5d", "")}, SEGMENTATION["auto"].Options)
+    fixed = check_overrides(
+        {"layout": Decision("2.5d", "")}, SegmentationPlan, SEGMENTATION["auto"].Options
+    )
     plan = plan_for(families.organ, fixed=fixed)
     assert len(plan.sampling.crop) == 2
     assert plan.network.encoder
@@ -130,7 +135,7 @@ def test_later_rules_build_on_an_override():
 def test_wrong_settings_are_all_named():
     given = {"stepz": Decision(5, ""), "schedule.rate": Decision(-1, "")}
     with pytest.raises(InputError, match=r"(?s)Did you mean 'steps'.*schedule.rate cannot be -1"):
-        check_overrides(given, SEGMENTATION["auto"].Options)
+        check_overrides(given, SegmentationPlan, SEGMENTATION["auto"].Options)
 
 
 def test_the_papers_preset():

@@ -6,7 +6,7 @@ from fewscan.errors import FewscanError, InputError
 from fewscan.version import __version__
 
 if TYPE_CHECKING:
-    from fewscan.api import demo, evaluate, load, predict, read, train
+    from fewscan.api import demo, evaluate, load, predict, read, train, tune
 
 __all__ = [
     "FewscanError",
@@ -18,6 +18,7 @@ __all__ = [
     "predict",
     "read",
     "train",
+    "tune",
 ]
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +18,14 @@ from fewscan.tasks.request import Request
 from fewscan.tasks.results import Prediction, task_of
 
 if TYPE_CHECKING:
-    from fewscan.tasks.segment.model import SegmentationModel as Model
+    from fewscan.tasks.classify.model import ClassificationModel
+    from fewscan.tasks.segment.model import SegmentationModel
+
+    Model = SegmentationModel | ClassificationModel
 
 Location = str | PathLike[str]
+Names = str | Sequence[str] | None
+Order = str | Sequence[Any] | Mapping[str, str | Sequence[Any]]
 Spacing = float | Sequence[float] | None
 
 
@@ -36,6 +41,12 @@ def train(
     labels: Location | None = None,
     output: Location,
     cases: Location | None = None,
+    target: Names = None,
+    order: Order | None = None,
+    series: Names = None,
+    positive: str | int | None = None,
+    sensitivity: float | None = None,
+    test_centre: str | None = None,
     method: str | None = None,
     effort: str | None = None,
     minutes: float | None = None,
@@ -52,33 +63,34 @@ def train(
 ) -> "Model":
     """Train a model into the folder `output`, and return it.
 
-    A scan with no mask in `labels` is unlabelled data. The arguments are the options of
+    A scan with no label is unlabelled data. The arguments are the options of
     `fewscan train`; `settings` is its `--set`. Bad input raises `InputError` before any training.
     """
-    request = Request(
-        task=task,
-        scans=Path(scans),
-        labels=_path(labels),
-        output=Path(output),
-        cases=_path(cases),
-        method=method,
-        effort=effort,
-        minutes=minutes,
-        spacing=as_spacing(spacing),
-        seed=seed,
-        device=device,
-        threads=threads,
-        encoder=encoder,
-        weights=None if weights is None else str(weights),
-        plan=_path(plan),
-        settings=settings or {},
-        resume=resume,
-        overwrite=overwrite,
-        started=time.monotonic(),
-    )
+    request = _request(locals())
     model: Model = task_module(task, "train").train(request)
     log.info("Model: %s\nReport: %s", request.output, request.output / "report.html")
     return model
+
+
+def tune(
+    task: str,
+    scans: Location,
+    *,
+    output: Location,
+    search: str = "stepwise",
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    trials: int | None = None,
+    **options: Any,
+) -> Path:
+    """Search settings on the validation scans. Returns the best plan's path, for `train`.
+
+    `vary` holds each setting's candidates; by default, the method's. `options` are `train`'s.
+    """
+    from fewscan.tasks import tune as searching
+
+    arguments = inspect.signature(train).bind(task, scans, output=output, **options)
+    arguments.apply_defaults()
+    return searching.tune(_request(arguments.arguments), search.lower(), vary or {}, trials)
 
 
 def load(folder: Location, *, device: str = "auto", threads: int | None = None) -> "Model":
@@ -95,6 +107,7 @@ def predict(
     output: Location,
     spacing: Spacing = None,
     uncertainty: bool = False,
+    saliency: bool = False,
     overwrite: bool = False,
 ) -> Prediction:
     """Write a result for each scan in the file or folder `scans`.
@@ -102,14 +115,12 @@ def predict(
     A scan that cannot be used does not stop the others: it is listed in the result's `failed`.
     """
     loaded = load(model) if isinstance(model, str | PathLike) else model
-    record: Prediction = task_module(loaded.task, "predict").predict(
-        loaded,
-        Path(scans),
-        Path(output),
-        spacing=as_spacing(spacing),
-        uncertainty=uncertainty,
-        overwrite=overwrite,
+    write = task_module(loaded.task, "predict").predict
+    options = _given(
+        spacing=as_spacing(spacing), uncertainty=uncertainty or None, saliency=saliency or None
     )
+    _check_fit(write, options, f"a model of the task {loaded.task}")
+    record: Prediction = write(loaded, Path(scans), Path(output), overwrite=overwrite, **options)
     log.info("Results for %s: %s", count(len(record.written), "scan"), output)
     return record
 
@@ -123,28 +134,24 @@ def evaluate(
     scans: Location | None = None,
     spacing: Spacing = None,
     tolerance: float | None = None,
-    target: str | Sequence[str] | None = None,
-    order: Sequence[str] | None = None,
+    target: Names = None,
+    order: Order | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a folder of masks, or a predictions.csv, against `labels`.
 
     Returns the content of metrics.json.
     """
-    given = {
-        "cases": _path(cases),
-        "scans": _path(scans),
-        "spacing": as_spacing(spacing),
-        "tolerance": tolerance,
-        "target": [target] if isinstance(target, str) else target,
-        "order": None if order is None else [str(grade).strip() for grade in order],
-    }
-    options = {name: value for name, value in given.items() if value is not None}
+    options = _given(
+        cases=_path(cases),
+        scans=_path(scans),
+        spacing=as_spacing(spacing),
+        tolerance=tolerance,
+        target=_names(target),
+        order=_order(order),
+    )
     score = task_module(task_of(Path(results)), "evaluate").evaluate
-    if unfit := sorted(options.keys() - inspect.signature(score).parameters.keys()):
-        raise InputError(
-            f"{results}: --{unfit[0]} does not apply to these predictions. Leave it out."
-        )
+    _check_fit(score, options, f"these predictions, {results}")
     metrics: dict[str, Any] = score(
         Path(results), Path(labels), _path(output), overwrite=overwrite, **options
     )
@@ -160,11 +167,55 @@ def demo(
     folder, phantoms = Path(output), task_module(task, "demo")
     check_output(folder, overwrite=overwrite)
     log.info("Generating phantoms in %s.", folder / "phantoms")
-    train(
-        task, **phantoms.prepare(folder / "phantoms"), output=folder / "model", overwrite=overwrite
-    )
+    arguments = phantoms.prepare(folder / "phantoms", task)
+    train(task, **arguments, output=folder / "model", overwrite=overwrite)
     return folder / "model" / "report.html"
+
+
+def _request(given: Mapping[str, Any]) -> Request:
+    """From the arguments of `train`."""
+    plain = "task method effort minutes seed device threads encoder resume overwrite test_centre"
+    return Request(
+        **{name: given[name] for name in plain.split()},
+        scans=Path(given["scans"]),
+        labels=_path(given["labels"]),
+        output=Path(given["output"]),
+        cases=_path(given["cases"]),
+        spacing=as_spacing(given["spacing"]),
+        weights=None if given["weights"] is None else str(given["weights"]),
+        plan=_path(given["plan"]),
+        settings=given["settings"] or {},
+        own=_given(
+            target=_names(given["target"]),
+            order=_order(given["order"]),
+            series=_names(given["series"]),
+            positive=given["positive"],
+            sensitivity=given["sensitivity"],
+        ),
+        started=time.monotonic(),
+    )
 
 
 def _path(location: Location | None) -> Path | None:
     return None if location is None else Path(location)
+
+
+def _names(given: Names) -> list[str] | None:
+    return [given] if isinstance(given, str) else list(given or ()) or None
+
+
+def _order(given: Order | None) -> Any:
+    if isinstance(given, Mapping):
+        return {target: _order(grades) for target, grades in given.items()}
+    grades = given.split(",") if isinstance(given, str) else given
+    return [name for grade in grades or () if (name := str(grade).strip())] or None
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _check_fit(function: Callable[..., Any], options: Mapping[str, Any], subject: str) -> None:
+    if unfit := sorted(options.keys() - inspect.signature(function).parameters.keys()):
+        option = unfit[0].replace("_", "-")
+        raise InputError(f"--{option} does not apply to {subject}. Leave it out.")

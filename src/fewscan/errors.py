@@ -9,6 +9,10 @@ class FewscanError(Exception):
     """A failure whose message gives the cause and the fix."""
 
 
+class DivergedError(FewscanError):
+    """The loss or a weight stopped being finite."""
+
+
 class InputError(FewscanError):
     """Bad input or usage. Each of `problems` names a file, a cause and a fix."""
 

@@ -20,3 +20,8 @@ def random_boxes(like: Tensor, least: float, most: float, *, share: float = 1.0)
         start = uniform(like, 0, 1) * (1 - side)
         inside = inside & (positions >= start) & (positions < start + side)
     return inside
+
+
+def cut_out(images: Tensor, side: float) -> Tensor:
+    """Black out a square whose `side` is a share of the image's."""
+    return images * ~random_boxes(images, side**2, side**2)

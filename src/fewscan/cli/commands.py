@@ -1,13 +1,14 @@
 """The commands and their options."""
 
-import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option, Typer, echo
+from typer import Argument, Context, Exit, Option, Typer, echo
 
 import fewscan
+from fewscan.cli import options as o
 from fewscan.errors import FewscanError
 
 app = Typer(
@@ -18,19 +19,6 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Task = Annotated[str, Argument(help="segment")]
-Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
-Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
-Cases = Annotated[
-    Path | None, Option(help="A table of each scan's patient, centre and split (train, val, test).")
-]
-Spacing = Annotated[
-    str | None, Option(metavar="MM", help="For files that carry none: 0.5, or 0.5x0.5x2.")
-]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Threads = Annotated[int | None, Option(help="CPU threads. Default: the cores granted.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -48,9 +36,11 @@ def _options(
     pass
 
 
-@app.command(epilog="Example: fewscan demo")
+@app.command(epilog="Example: fewscan demo grade")
 def demo(
-    task: Task = "segment", output: Output = Path("fewscan-demo"), overwrite: Overwrite = False
+    task: o.Task = "segment",
+    output: o.Output = Path("fewscan-demo"),
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Train on generated phantoms in about a minute, with no download."""
     fewscan.demo(task, output=output, overwrite=overwrite)
@@ -58,93 +48,106 @@ def demo(
 
 @app.command(epilog="Example: fewscan train segment scans/ --labels masks/ -o model")
 def train(
-    task: Task,
-    scans: Scans,
-    output: Output,
-    labels: Annotated[Path | None, Option(help="A folder of masks, named like the scans.")] = None,
-    cases: Cases = None,
-    method: Annotated[
-        str | None,
-        Option(help="auto (default), supervised, mcnet+, mean-teacher, unimatch or bcp."),
-    ] = None,
-    effort: Annotated[
-        str | None,
-        Option(help="quick, standard (default), thorough; or paper, for a published method."),
-    ] = None,
-    minutes: Annotated[
-        float | None, Option(help="Instead, fit the command into this time.")
-    ] = None,
-    spacing: Spacing = None,
-    seed: Annotated[int | None, Option(help="Default 0.")] = None,
-    device: Device = "auto",
-    threads: Threads = None,
-    encoder: Annotated[str | None, Option(help="A convolutional timm model, or none.")] = None,
-    weights: Annotated[
-        str | None, Option(help="A folder with the encoder's model.safetensors, or none.")
-    ] = None,
-    plan: Annotated[Path | None, Option(help="Start from a saved plan.json.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Override a setting of the plan."),
-    ] = None,
-    resume: Annotated[bool, Option("--resume", help="Carry on with an interrupted run.")] = False,
-    overwrite: Overwrite = False,
+    context: Context,
+    task: o.Task,
+    scans: o.Scans,
+    output: o.Output,
+    labels: o.Labels = None,
+    cases: o.Cases = None,
+    target: o.Target = None,
+    order: o.Order = None,
+    series: o.Series = None,
+    positive: o.Positive = None,
+    sensitivity: o.Sensitivity = None,
+    test_centre: o.TestCentre = None,
+    method: o.Method = None,
+    effort: o.Effort = None,
+    minutes: o.Minutes = None,
+    spacing: o.Spacing = None,
+    seed: o.Seed = None,
+    device: o.Device = "auto",
+    threads: o.Threads = None,
+    encoder: o.Encoder = None,
+    weights: o.Weights = None,
+    plan: o.Plan = None,
+    settings: o.Settings = None,
+    resume: o.Resume = False,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Train a model. A scan with no label is used as unlabelled data."""
-    try:
-        fewscan.train(
-            task,
-            scans,
-            labels=labels,
-            output=output,
-            cases=cases,
-            method=method,
-            effort=effort,
-            minutes=minutes,
-            spacing=_spacing(spacing),
-            seed=seed,
-            device=device,
-            threads=threads,
-            encoder=encoder,
-            weights=weights,
-            plan=plan,
-            settings=dict(map(_setting, settings or [])),
-            resume=resume,
-            overwrite=overwrite,
-        )
-    except KeyboardInterrupt:
-        raise FewscanError("Interrupted. To carry on, repeat the command with --resume.") from None
+    with _resumable():
+        fewscan.train(**o.for_python(context.params))
+
+
+@app.command(epilog="Example: fewscan tune classify scans/ --method vgg-transfer -o search")
+def tune(
+    context: Context,
+    task: o.Task,
+    scans: o.Scans,
+    output: o.Output,
+    search: Annotated[str, Option(help="stepwise, optuna or random.")] = "stepwise",
+    vary: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUES", help="A setting to try: rate=0.001,0.01. Repeat it for several."
+        ),
+    ] = None,
+    trials: Annotated[
+        int | None, Option(help="For optuna and random. Default: as many as stepwise needs.")
+    ] = None,
+    labels: o.Labels = None,
+    cases: o.Cases = None,
+    target: o.Target = None,
+    order: o.Order = None,
+    series: o.Series = None,
+    test_centre: o.TestCentre = None,
+    method: o.Method = None,
+    effort: o.Effort = None,
+    minutes: o.Minutes = None,
+    spacing: o.Spacing = None,
+    seed: o.Seed = None,
+    device: o.Device = "auto",
+    threads: o.Threads = None,
+    encoder: o.Encoder = None,
+    weights: o.Weights = None,
+    plan: o.Plan = None,
+    settings: o.Settings = None,
+    resume: o.Resume = False,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Search settings on the validation scans, and write the best as a plan for train."""
+    with _resumable():
+        fewscan.tune(**o.for_python(context.params))
 
 
 @app.command(epilog="Example: fewscan predict model new_scans/ -o results")
 def predict(
+    context: Context,
     model: Annotated[Path, Argument(help="The folder that train wrote.")],
-    scans: Scans,
-    output: Output,
-    spacing: Spacing = None,
+    scans: o.Scans,
+    output: o.Output,
+    spacing: o.Spacing = None,
     uncertainty: Annotated[
-        bool, Option("--uncertainty", help="Write uncertainty maps too.")
+        bool, Option("--uncertainty", help="With masks, write uncertainty maps too.")
     ] = False,
-    device: Device = "auto",
-    threads: Threads = None,
-    overwrite: Overwrite = False,
+    saliency: Annotated[
+        bool, Option("--saliency", help="With classes or grades, write saliency maps too.")
+    ] = False,
+    device: o.Device = "auto",
+    threads: o.Threads = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Write a result for each scan."""
-    record = fewscan.predict(
-        fewscan.load(model, device=device, threads=threads),
-        scans,
-        output=output,
-        spacing=_spacing(spacing),
-        uncertainty=uncertainty,
-        overwrite=overwrite,
-    )
-    if record.failed:
-        heading = f"{len(record.failed)} scan(s) failed; the rest were written."
-        raise FewscanError("\n  - ".join([heading, *record.failed.values()]))
+    given = {k: v for k, v in context.params.items() if k not in ("model", "device", "threads")}
+    loaded = fewscan.load(model, device=device, threads=threads)
+    if failed := fewscan.predict(loaded, **o.for_python(given)).failed:
+        heading = f"{len(failed)} scan(s) failed; the rest were written."
+        raise FewscanError("\n  - ".join([heading, *failed.values()]))
 
 
 @app.command(epilog="Example: fewscan evaluate results --labels truth/ -o scores")
 def evaluate(
+    context: Context,
     results: Annotated[
         Path, Argument(help="A folder of masks, or a predictions.csv, from any tool.")
     ],
@@ -154,51 +157,23 @@ def evaluate(
     output: Annotated[
         Path | None, Option("--output", "-o", help="The folder for the scores and the report.")
     ] = None,
-    cases: Cases = None,
+    cases: o.Cases = None,
     scans: Annotated[
         Path | None, Option(help="The scans, for pictures. Default: where predict found them.")
     ] = None,
-    spacing: Spacing = None,
+    spacing: o.Spacing = None,
     tolerance: Annotated[float | None, Option(help="Of surface Dice, in mm. Default 2.")] = None,
-    target: Annotated[list[str] | None, Option(help="A column to score. Default: all.")] = None,
-    order: Annotated[
-        str | None, Option(help="Grades, least severe first: none,mild,severe.")
-    ] = None,
-    overwrite: Overwrite = False,
+    target: o.Target = None,
+    order: o.Order = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Score predictions, with 95% intervals by patient."""
-    fewscan.evaluate(
-        results,
-        labels=labels,
-        output=output,
-        cases=cases,
-        scans=scans,
-        spacing=_spacing(spacing),
-        tolerance=tolerance,
-        target=target or None,
-        order=order.split(",") if order else None,
-        overwrite=overwrite,
-    )
+    fewscan.evaluate(**o.for_python(context.params))
 
 
-def _spacing(text: str | None) -> list[float] | None:
-    if text is None:
-        return None
-    # Commas separate only where there are decimal points: "0,5" is a half to many.
-    parts = re.split(r"[x×,\s]+" if "." in text else r"[x×\s]+", text.strip().lower())
+@contextmanager
+def _resumable() -> Iterator[None]:
     try:
-        return [float(part) for part in parts]
-    except ValueError:
-        raise BadParameter(
-            f"'{text}' is not like 0.5 or 0.5x0.5x2.", param_hint="--spacing"
-        ) from None
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise BadParameter(f"'{text}' is not like steps=500.", param_hint="--set")
-    try:
-        return key.strip(), json.loads(value)
-    except ValueError:
-        return key.strip(), value.strip()
+        yield
+    except KeyboardInterrupt:
+        raise FewscanError("Interrupted. To carry on, repeat the command with --resume.") from None

@@ -1,7 +1,7 @@
 """What is known of each scan: its patient, centre and split."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ _COLUMNS = {
     "centre": ("centre", "center", "site"),
     "split": ("split",),
 }
+_FACTS = ("patient", "centre", "split")
 _SPLITS = {
     "": "",
     **dict.fromkeys(("train", "training"), "train"),
@@ -75,7 +76,18 @@ def read_cases(
     problems.raise_any()
     unlisted = [name for name in (images if expected is None else expected) if name not in listed]
     _check_unlisted(table, unlisted, [row for row in rows if row.cells["image"] not in matched])
-    return _split_by_patient(list((plain | listed).values()), table)
+    return split_by_patient(list((plain | listed).values()), table)
+
+
+def merge_cases(first: Sequence[Case], *later: Sequence[Case]) -> list[Case]:
+    """Several readings of the same scans as one. What a later one says prevails."""
+    merged = list(first)
+    for reading in later:
+        merged = [
+            replace(old, **{fact: getattr(new, fact) or getattr(old, fact) for fact in _FACTS})
+            for old, new in zip(merged, reading, strict=True)
+        ]
+    return merged
 
 
 def splits_by_folder(names: Iterable[str]) -> dict[str, str]:
@@ -115,7 +127,7 @@ def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None
         log.warning("%s has no row for %s: each counts as its own patient.", table, some(unlisted))
 
 
-def _split_by_patient(cases: list[Case], table: Path) -> list[Case]:
+def split_by_patient(cases: list[Case], table: Path) -> list[Case]:
     """A blank split follows the patient's other scans."""
     splits: dict[str, dict[str, Case]] = defaultdict(dict)
     for case in cases:

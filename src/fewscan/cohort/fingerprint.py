@@ -29,6 +29,8 @@ class ScanFacts:
     colour: bool
     hounsfield: bool
     digest: str
+    landmarks: tuple[tuple[float, ...], ...]
+    """Nyúl's percentiles of each channel."""
 
 
 def measure_scan(scan: Scan) -> ScanFacts:
@@ -43,7 +45,16 @@ def measure_scan(scan: Scan) -> ScanFacts:
         colour=scan.colour,
         hounsfield=len(scan.voxels) == 1 and _looks_like_ct(sample_values(scan.voxels[0])),
         digest=scan_digest(scan),
+        landmarks=tuple(tuple(landmarks(channel).tolist()) for channel in scan.voxels),
     )
+
+
+def landmarks(values: np.ndarray) -> np.ndarray:
+    """The 1st, 10th, 20th, …, 90th and 99th percentiles, without a constant background."""
+    sample = sample_values(values)
+    is_background = sample == sample.min()
+    inside = sample[~is_background] if 0.01 < is_background.mean() < 1 else sample
+    return np.percentile(inside, [1, *range(10, 100, 10), 99])
 
 
 def scan_digest(scan: Scan) -> str:

@@ -1,18 +1,20 @@
 """Who is trained on, who is held out, and who is kept for the test."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from fewscan.cohort.cases import Case
-from fewscan.errors import some
+from fewscan.errors import InputError, some, unknown
 from fewscan.progress import log
 
 FEWEST_TO_HOLD_OUT = 5
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 40
+_MOST_HELD_OUT_OF_CLASSES = 150  # a class says less of a model than a mask does
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Split:
     test: tuple[Case, ...]
     drawn: bool
     """Whether fewscan drew the validation patients; if so they join training once scored."""
+    units: Mapping[str, str]
+    """For each case's name, what it shares with its patient's other scans and with their copies."""
 
     @property
     def final_train(self) -> tuple[Case, ...]:
@@ -31,24 +35,31 @@ class Split:
 
 
 def split_cases(
-    cases: Sequence[Case], labelled: Collection[str], digests: Mapping[str, str], seed: int
+    cases: Sequence[Case],
+    labelled: Collection[str],
+    digests: Mapping[str, str],
+    seed: int,
+    classes: Mapping[str, Collection[Hashable]] | None = None,
 ) -> Split:
     """Follow the cases' own splits; if they hold no labelled validation scan, draw some.
 
     `labelled` holds names. Scans with the same digest are copies, and count as one patient.
+    Given each labelled scan's `classes`, the draw is stratified.
     """
     groups = DisjointSet(case.group for case in cases)
     originals: dict[str, Case] = {}
     for case in cases:
         groups.merge(case.group, originals.setdefault(digests[case.name], case).group)
 
+    units = {case.name: groups[case.group] for case in cases}
     taken: set[str] = set()
     parts: dict[str, list[Case]] = {}
     for part in ("test", "val", "train"):
         members = [case for case in cases if (case.split or "train") == part]
         if copies := [case.name for case in members if groups[case.group] in taken]:
             log.warning(
-                "Left out, as their patient has a copy among the held-out scans: %s.", some(copies)
+                "Left out, as they or their patient are among the held-out scans too: %s.",
+                some(copies),
             )
         parts[part] = [case for case in members if groups[case.group] not in taken]
         taken |= {groups[case.group] for case in members}
@@ -56,12 +67,54 @@ def split_cases(
     train, validation, test = parts["train"], parts["val"], tuple(parts["test"])
     candidates = list(dict.fromkeys(groups[c.group] for c in train if c.name in labelled))
     if any(c.name in labelled for c in validation) or len(candidates) < FEWEST_TO_HOLD_OUT:
-        return Split(tuple(train), tuple(validation), test, drawn=False)
-    count = min(round(len(candidates) * _HELD_OUT_SHARE), _MOST_HELD_OUT)
-    held = {candidates[i] for i in np.random.default_rng(seed).permutation(len(candidates))[:count]}
+        return Split(tuple(train), tuple(validation), test, drawn=False, units=units)
+    shuffled = [candidates[i] for i in np.random.default_rng(seed).permutation(len(candidates))]
+    count = round(len(candidates) * _HELD_OUT_SHARE)
+    if classes is None:
+        held = set(shuffled[: min(count, _MOST_HELD_OUT)])
+    else:
+        shown: dict[str, set[Hashable]] = defaultdict(set)
+        for case in train:
+            shown[groups[case.group]].update(classes.get(case.name, ()))
+        held = _stratified({g: shown[g] for g in shuffled}, min(count, _MOST_HELD_OUT_OF_CLASSES))
+    if not held:
+        return Split(tuple(train), tuple(validation), test, drawn=False, units=units)
     return Split(
         train=tuple(case for case in train if groups[case.group] not in held),
         validation=tuple(case for case in train if groups[case.group] in held),
         test=test,
         drawn=True,
+        units=units,
     )
+
+
+def _stratified(shown: Mapping[str, set[Hashable]], count: int) -> set[str]:
+    """About `count` patients, with each class's share of them, the rarest class first.
+
+    A class of two or more patients has one on each side, and none loses its last to the draw.
+    """
+    totals = Counter(each for classes in shown.values() for each in classes)
+    held: set[str] = set()
+    taken: Counter[Hashable] = Counter()
+    for wanted in sorted(totals, key=lambda each: (totals[each], repr(each))):
+        due = max(1, round(totals[wanted] * count / len(shown)))
+        for patient, classes in shown.items():
+            is_spare = all(taken[each] + 1 < totals[each] for each in classes)
+            if taken[wanted] < due and wanted in classes and patient not in held and is_spare:
+                held.add(patient)
+                taken.update(classes)
+    return held
+
+
+def hold_out_centre(cases: Sequence[Case], centre: str | None) -> list[Case]:
+    """Make one centre's scans the test split. Other centres' test scans stay unused."""
+    if centre is None:
+        return list(cases)
+    there = {case for case in cases if case.centre.casefold() == centre.strip().casefold()}
+    if not there:
+        names = sorted({case.centre for case in cases} - {""})
+        if not names:
+            raise InputError("--test-centre needs a column called centre. Add it to the table.")
+        raise unknown("centre", centre, names)
+    kept = [case for case in cases if case in there or case.split != "test"]
+    return [replace(case, split="test") if case in there else case for case in kept]

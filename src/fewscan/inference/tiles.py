@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from fewscan.planning.settings import Inference, Preprocessing
+from fewscan.planning.segmentation_settings import Inference, Preprocessing
 from fewscan.preprocessing.pipeline import slice_stack
 
 Runner = Callable[[np.ndarray], np.ndarray]

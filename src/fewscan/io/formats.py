@@ -22,6 +22,7 @@ _FORMATS = {
     ".nhdr": ("itk", ".nrrd"),
     ".mha": ("itk", ".mha"),
     ".mhd": ("itk", ".mha"),
+    ".npy": ("arrays", ".npy"),
     **dict.fromkeys(_PICTURES, ("pictures", ".png")),
 }
 SUFFIXES = tuple(_FORMATS)

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fewscan.errors import InputError
+from fewscan.io.tables import FORMULA_STARTS, number
 
 _LOCK = ".fewscan.lock"
 
@@ -48,14 +49,14 @@ def read_json(path: Path) -> Any:
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
+        writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.7g}"
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS) and number(value) is None:
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return value
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from fewscan.errors import InputError
 
 MOST_BYTES = 256 * 2**20
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -43,7 +44,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
         )
     places, rows, header = best
     headings = [plain_heading(cell) for cell in rows[header]]
-    names = [cell.strip() for cell in rows[header]]
+    names = [_as_typed(cell) for cell in rows[header]]
     doubled = [names[at] for at in places.values() if headings.count(headings[at]) > 1]
     if doubled := doubled or [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path}: two columns are headed '{doubled[0]}'. Remove one.")
@@ -54,7 +55,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
                 f"{path}, line {line}: it has more cells than the header. "
                 "Put quotes around any value that holds the separator."
             )
-        texts = [cell.strip() for cell in row] + [""] * len(names)
+        texts = [_as_typed(cell) for cell in row] + [""] * len(names)
         cells = {name: texts[at] for name, at in places.items()}
         if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
             others = {name: texts[at] for at, name in enumerate(names) if at not in places.values()}
@@ -73,6 +74,12 @@ def number(text: str) -> float | None:
 def plain_heading(cell: str) -> str:
     """A heading without what people vary: letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", cell.casefold())
+
+
+def _as_typed(cell: str) -> str:
+    """Without stray spaces, or the apostrophe that stops a spreadsheet from seeing a formula."""
+    text = cell.strip()
+    return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
 
 
 def _places(row: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:

@@ -10,7 +10,8 @@ from fewscan.methods.base import PAPER, Stage, Step
 from fewscan.methods.losses import cross_entropy_and_dice, one_hot
 from fewscan.methods.segmentation import PublishedMethod
 from fewscan.planning.draft import Decisions, because
-from fewscan.planning.settings import Plan, Settings, Share
+from fewscan.planning.segmentation_settings import SegmentationPlan
+from fewscan.planning.settings import Settings, Share
 
 
 def pasted_loss(
@@ -30,7 +31,7 @@ class BCP(PublishedMethod):
         teacher_keeps_largest: tuple[int, ...] = ()
 
     @classmethod
-    def settings(cls, planned: Plan, effort: str) -> Decisions:
+    def settings(cls, planned: SegmentationPlan, effort: str) -> Decisions:
         decisions = super().settings(planned, effort)
         decisions |= because("As published.", "schedule", decay_power=0.0)
         if effort == PAPER:

@@ -13,7 +13,8 @@ from fewscan.methods.base import Step
 from fewscan.methods.losses import dice_losses, gaussian_ramp, probabilities
 from fewscan.methods.segmentation import PAPER_STEPS, PublishedMethod
 from fewscan.planning.draft import Decisions, because
-from fewscan.planning.settings import Plan, Settings
+from fewscan.planning.segmentation_settings import SegmentationPlan
+from fewscan.planning.settings import Settings
 
 Sharpening = Literal["softmax", "per-channel", "none"]
 _STEPS_A_STAIR = 150  # the consistency weight rises in stairs
@@ -57,13 +58,13 @@ class MCNetPlus(PublishedMethod):
         temperature: PositiveFloat = 0.1
         detach_targets: bool = False
 
-    def __init__(self, plan: Plan, labels: tuple[int, ...]) -> None:
+    def __init__(self, plan: SegmentationPlan, labels: tuple[int, ...]) -> None:
         if plan.network.architecture != "mcnet":
             raise InputError("mcnet+ needs its own network. Leave the architecture unset.")
         super().__init__(plan, labels)
 
     @classmethod
-    def settings(cls, planned: Plan, effort: str) -> Decisions:
+    def settings(cls, planned: SegmentationPlan, effort: str) -> Decisions:
         reason = "As published."
         weight, stairs = (0.1, 200) if planned.preprocessing.dimensions == 2 else (1.0, 40)
         return (

@@ -8,16 +8,19 @@ from fewscan.augmentation.spatial import resample
 from fewscan.methods.base import PAPER, Method, Step
 from fewscan.methods.losses import hardened, one_hot
 from fewscan.planning.draft import Decisions, because
-from fewscan.planning.settings import Augmentation, Plan
+from fewscan.planning.segmentation_settings import SegmentationPlan
+from fewscan.planning.settings import Augmentation
 
 PAPER_STEPS = {2: 30_000, 3: 15_000}
 _SHORT_STEPS = {"quick": 400, "standard": 2000, "thorough": 8000}
 
 
-class SegmentationMethod(Method):
+class SegmentationMethod(Method[SegmentationPlan]):
     """A batch holds windows of "images" and "classes", and the "lattices" that cut their crops."""
 
-    def __init__(self, plan: Plan, labels: tuple[int, ...]) -> None:
+    Plan = SegmentationPlan
+
+    def __init__(self, plan: SegmentationPlan, labels: tuple[int, ...]) -> None:
         super().__init__(plan)
         self.labels = labels
 
@@ -43,7 +46,7 @@ class PublishedMethod(SegmentationMethod):
         return images, hardened(targets[: step.stage.labelled_rows(len(images))])
 
     @classmethod
-    def settings(cls, planned: Plan, effort: str) -> Decisions:
+    def settings(cls, planned: SegmentationPlan, effort: str) -> Decisions:
         axes, reason = planned.preprocessing.dimensions, "As published."
         decisions = (
             because(reason, "preprocessing", layout="2d" if axes == 2 else "3d")
@@ -58,7 +61,7 @@ class PublishedMethod(SegmentationMethod):
         return decisions | (_whole(planned) if effort == PAPER else _shortened(planned, effort))
 
 
-def _augmentation(planned: Plan) -> Decisions:
+def _augmentation(planned: SegmentationPlan) -> Decisions:
     mirror = tuple(axis for axis in planned.augmentation.mirror if axis > 0)
     turns = Augmentation(mirror=mirror, quarter_turns=len(mirror) == 2)
     if planned.preprocessing.dimensions == 2:
@@ -69,7 +72,7 @@ def _augmentation(planned: Plan) -> Decisions:
     return because(reason, "augmentation", **dict(turns))
 
 
-def _whole(planned: Plan) -> Decisions:
+def _whole(planned: SegmentationPlan) -> Decisions:
     axes, reason = planned.preprocessing.dimensions, "The paper's protocol."
     decisions = because(reason, "schedule", steps=PAPER_STEPS[axes], precision="float32")
     decisions |= because(reason, "sampling", foreground_share=0.0)
@@ -87,7 +90,7 @@ def _whole(planned: Plan) -> Decisions:
     return decisions | because(reason, "inference", tile=crop, stride=stride, pad=True)
 
 
-def _shortened(planned: Plan, effort: str) -> Decisions:
+def _shortened(planned: SegmentationPlan, effort: str) -> Decisions:
     reason = f"The {effort} effort, on the planner's small crops; --effort paper runs it all."
     crop = tuple(max(32, -(-side // 16) * 16) for side in planned.sampling.crop)
     return because(reason, "schedule", steps=_SHORT_STEPS[effort]) | because(

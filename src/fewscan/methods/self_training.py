@@ -9,7 +9,8 @@ from fewscan.methods.base import Stage, Step
 from fewscan.methods.losses import dice_losses
 from fewscan.methods.segmentation import SegmentationMethod
 from fewscan.planning.draft import Decisions, because
-from fewscan.planning.settings import Plan, Settings
+from fewscan.planning.segmentation_settings import SegmentationPlan
+from fewscan.planning.settings import Settings
 
 
 def segmentation_losses(logits: Tensor, target: Tensor) -> dict[str, Tensor]:
@@ -39,5 +40,5 @@ class Supervised(SelfTraining):
     """The same steps, on the labelled scans alone."""
 
     @classmethod
-    def settings(cls, planned: Plan, effort: str) -> Decisions:
+    def settings(cls, planned: SegmentationPlan, effort: str) -> Decisions:
         return because("The method is supervised.", "sampling", use_unlabelled=False)

@@ -1,13 +1,20 @@
 """From settings to a network."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch import nn
 
 from fewscan.networks.base import Segmenter
+from fewscan.networks.classifier import Classifier
+from fewscan.networks.inflate import inflate
 from fewscan.networks.light_unet import LightUNet, PlainEncoder
 from fewscan.networks.mcnet import MCNet
-from fewscan.planning.settings import Network, Preprocessing
+from fewscan.networks.probe import Probe
+from fewscan.planning import classification_settings as whole
+from fewscan.planning.segmentation_settings import Network, Preprocessing
+
+_PLAIN_WIDTHS = (16, 32, 64, 96)
 
 
 def build_segmenter(
@@ -26,3 +33,38 @@ def build_segmenter(
     else:
         encoder = PlainEncoder(axes, channels, settings.widths)
     return LightUNet(encoder, axes, classes, settings.widths)
+
+
+def build_classifier(
+    settings: whole.Network,
+    framing: whole.Framing,
+    crop: Sequence[int],
+    targets: Sequence[whole.Target],
+    weights: Path | None = None,
+) -> Classifier:
+    axes = 3 if framing.layout == "3d" else 2
+
+    def encoder() -> nn.Module:
+        if settings.encoder is None:
+            return PlainEncoder(axes, framing.view_channels, _PLAIN_WIDTHS)
+        from fewscan.networks.pretrained import TimmFeatures, levels_down_to
+
+        flat = TimmFeatures(
+            settings.encoder,
+            framing.view_channels,
+            lambda strides: levels_down_to(settings.deepest, strides)[-1:],
+            weights,
+        )
+        return inflate(flat) if axes == 3 else flat
+
+    return Classifier(encoder, settings, framing, crop, targets)
+
+
+def build_probe(
+    name: str, framing: whole.Framing, targets: Sequence[whole.Target], weights: Path | None = None
+) -> Probe:
+    from fewscan.networks.pretrained import TimmFeatures, middle_levels
+
+    channels = framing.view_channels if framing.layout == "2.5d" else framing.channels
+    encoder = TimmFeatures(name, channels, middle_levels, weights)
+    return Probe(encoder, encoder.widths, framing, [len(target.classes) for target in targets])

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fewscan.networks.base import CONV, LINEAR, Segmenter, normed
-from fewscan.planning.settings import Network
+from fewscan.planning.segmentation_settings import Network
 
 _UPSAMPLING = {2: ("linear", "transposed", "nearest"), 3: ("transposed", "linear", "nearest")}
 _UNET_DROPOUT = (0.05, 0.1, 0.2, 0.3, 0.5, 0.5)

@@ -1,22 +1,29 @@
 """Encoders from timm, and their pretrained weights."""
 
 import logging
+import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+import torch.nn.functional as F
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
 
 from fewscan.errors import InputError, unknown
 
 _WEIGHTS_FILE = "model.safetensors"  # never a pickle
+Levels = Callable[[list[int]], list[int]]
+"""Chooses among a model's levels, given their strides."""
 
 
 def find_weights(encoder: str, folder: Path | None) -> Path:
     """The encoder's weights in `folder`, or else from the Hugging Face hub, downloaded once."""
     if folder is not None:
+        folder = folder / encoder if (folder / encoder).is_dir() else folder
         file = folder / _WEIGHTS_FILE if folder.is_dir() else folder
         if not file.is_file() or file.suffix != ".safetensors":
             raise InputError(
@@ -37,43 +44,79 @@ def find_weights(encoder: str, folder: Path | None) -> Path:
         ) from error
 
 
-class TimmEncoder(nn.Module):
-    """The features of a timm model down to `deepest` stride, for images valued from 0 to 1."""
+class TimmFeatures(nn.Module):
+    """Feature maps of any timm model, channels first, for images valued from 0 to 1."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, channels: int, deepest: int, weights: Path | None) -> None:
+    def __init__(self, name: str, channels: int, levels: Levels, weights: Path | None) -> None:
         super().__init__()
         configuration = _configuration(name)
         # timm warns of each pretrained layer that lies beyond the deepest level.
         logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+        any_size = timm.models.is_model_in_modules(name, ["vision_transformer"])
+        options: Any = {"dynamic_img_size": True, "dynamic_img_pad": True} if any_size else {}
         try:
             with torch.device("meta"):
-                levels: Any = timm.create_model(name, features_only=True).feature_info
-            strides = [stride for stride in levels.reduction() if stride <= deepest]
-            self.model: Any = timm.create_model(
+                every: Any = timm.create_model(name, features_only=True, **options).feature_info
+            chosen = levels([level["reduction"] for level in every.info])
+            model: Any = timm.create_model(
                 name,
                 features_only=True,
-                out_indices=levels.out_indices[: len(strides)],
+                out_indices=tuple(chosen),
                 in_chans=channels,
                 pretrained=weights is not None,
                 pretrained_cfg_overlay={"file": str(weights), "custom_load": False},
+                **options,
             )
         except Exception as error:
             raise InputError(
                 f"The encoder {name} cannot be built from {weights or 'random weights'} "
-                f"({str(error)[:150]}). Give a convolutional timm model, with its own weights."
+                f"({str(error)[:150]}). Give a timm model, with its own weights."
             ) from error
-        if len(strides) < 2 or strides != [strides[0] * 2**n for n in range(len(strides))]:
-            raise InputError(f"The encoder {name} has no feature pyramid. Use a convolutional one.")
-        self.strides: list[int] = strides
-        self.widths: list[int] = levels.channels()[: len(strides)]
+        self.model = model
+        self.strides: list[int] = model.feature_info.reduction()
+        self.widths: list[int] = model.feature_info.channels()
+        is_fixed = configuration.fixed_input_size and not any_size
+        self._size = configuration.input_size[1:] if is_fixed else None
+        self._channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
+        self._register_scale(configuration, channels)
+
+    def _register_scale(self, configuration: Any, channels: int) -> None:
         for label, values in (("mean", configuration.mean), ("deviation", configuration.std)):
-            self.register_buffer(label, torch.tensor(values).mean())
+            own = torch.tensor(values)
+            self.register_buffer(label, own if channels == len(own) else own.mean())
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return list(self.model((images - self.mean) / self.deviation))
+        if self._size:
+            images = F.interpolate(images, self._size, mode="bilinear")
+        shape = (-1, *[1] * (images.ndim - 2))
+        maps = self.model((images - self.mean.view(shape)) / self.deviation.view(shape))
+        return [each.movedim(-1, 1) if self._channels_last else each for each in maps]
+
+
+class TimmEncoder(TimmFeatures):
+    """The feature pyramid of a convolutional model, down to the `deepest` stride."""
+
+    def __init__(self, name: str, channels: int, deepest: int, weights: Path | None) -> None:
+        super().__init__(name, channels, partial(levels_down_to, deepest), weights)
+        strides = self.strides
+        is_pyramid = strides == [strides[0] * 2**n for n in range(len(strides))]
+        if len(strides) < 2 or not is_pyramid or self._size:
+            raise InputError(f"The encoder {name} has no feature pyramid. Use a convolutional one.")
+
+    def _register_scale(self, configuration: Any, channels: int) -> None:
+        super()._register_scale(configuration, 1)  # three channels may be three slices
+
+
+def levels_down_to(deepest: int, strides: list[int]) -> list[int]:
+    return [level for level, stride in enumerate(strides) if stride <= deepest] or [0]
+
+
+def middle_levels(strides: list[int]) -> list[int]:
+    """The last layers serve the pretraining's own task; earlier ones carry over better."""
+    return sorted({math.ceil(len(strides) * sixths / 6) - 1 for sixths in (3, 4, 5)})
 
 
 def _configuration(name: str) -> Any:

@@ -1,17 +1,23 @@
 """Settings that are each valid, but do not go together."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from fewscan.errors import InputError
-from fewscan.planning.settings import Plan
+from fewscan.planning.classification_settings import ClassificationPlan, Target
+from fewscan.planning.segmentation_settings import SegmentationPlan
+from fewscan.planning.settings import Intake
 
 
-def check_consistent(plan: Plan, labels: tuple[int, ...]) -> None:
+def check_segmentation(plan: SegmentationPlan, labels: tuple[int, ...]) -> None:
     """`labels` begins with the background."""
     steps, network, inference = plan.preprocessing, plan.network, plan.inference
     axes, layout = steps.dimensions, f"the layout is {steps.layout}"
     sizes = (plan.sampling.crop, inference.tile, inference.stride)
     mirrors = (plan.augmentation.mirror, *inference.views)
     mirrored = {axis for mirror in mirrors for axis in mirror}
-    conflicts = {
+    conflicts: dict[str, object] = {
         f"crop, tile and stride need {axes} numbers each, as {layout}": any(
             len(size) != axes for size in sizes
         ),
@@ -26,9 +32,44 @@ def check_consistent(plan: Plan, labels: tuple[int, ...]) -> None:
         "the stride may not exceed the tile": any(
             stride > tile for stride, tile in zip(inference.stride, inference.tile, strict=False)
         ),
-        "the window must run from a low value to a higher one": (
-            steps.window[0] >= steps.window[1] if steps.window else steps.normalisation == "window"
+    }
+    _refuse(conflicts, steps, 1)
+
+
+def check_classification(
+    plan: ClassificationPlan, targets: Sequence[Target], outputs: Sequence[str]
+) -> None:
+    """`outputs` are those that the method can train."""
+    framing, network, cuts = plan.preprocessing, plan.network, plan.network.thresholds
+    is_resnet = network.encoder is None or network.encoder.startswith("resnet")
+    conflicts: dict[str, object] = {
+        f"this method's output is {' or '.join(outputs)}": network.output not in outputs,
+        "the layout 2.5d needs a multiple of 3 slices": framing.layout == "2.5d"
+        and framing.slices % 3,
+        "the layout 3d needs a plain ResNet, or no encoder": framing.layout == "3d"
+        and not is_resnet,
+        "the layout stack needs gap to be null": framing.layout == "stack" and framing.gap,
+        "flattened features need pixel to be null": network.pooling == "flatten" and framing.pixel,
+        "the crop may not exceed the size": max(np.subtract(plan.crop, framing.size)) > 0,
+        "thresholds are for the ordinal output": cuts and network.output != "ordinal",
+        "thresholds must rise, and be one fewer than the grades": cuts
+        and (
+            list(cuts) != sorted(set(cuts)) or any(len(t.classes) != len(cuts) + 1 for t in targets)
         ),
+        "classes have no median": plan.inference.decision == "median" and not targets[0].graded,
+        "calibrate is for segmentation": plan.schedule.calibrate,
+    }
+    _refuse(conflicts, framing, framing.series_count)
+
+
+def _refuse(conflicts: dict[str, object], intake: Intake, series: int) -> None:
+    window, normalisation = intake.window, intake.normalisation
+    conflicts |= {
+        "the window must run from a low value to a higher one": (
+            window[0] >= window[1] if window else normalisation == "window"
+        ),
+        "nyul needs landmarks for each channel of each series": normalisation == "nyul"
+        and len(intake.landmarks) != series * intake.channels,
     }
     if found := [f"The settings conflict: {text}." for text, holds in conflicts.items() if holds]:
         raise InputError(*found)

@@ -12,6 +12,7 @@ from fewscan.io.outputs import read_json, write_json
 from fewscan.planning.settings import Plan, Settings
 
 Value = TypeVar("Value")
+Kind = TypeVar("Kind", bound=Plan)
 FORMAT = 1
 
 
@@ -36,12 +37,16 @@ class Draft:
         held: Value = self.decisions.setdefault(key, Decision(value, reason)).value
         return held
 
-    def finish(self) -> Plan:
-        groups: dict[str, dict[str, Any]] = {group: {} for group in Plan.model_fields}
+    def decide_all(self, reason: str, group: str, **values: Any) -> None:
+        for name, value in values.items():
+            self.decide(f"{group}.{name}", value, reason)
+
+    def finish(self, kind: type[Kind]) -> Kind:
+        groups: dict[str, dict[str, Any]] = {group: {} for group in kind.model_fields}
         for key, decision in self.decisions.items():
             group, name = key.split(".")
             groups[group][name] = decision.value
-        return Plan.model_validate(groups)
+        return kind.model_validate(groups)
 
 
 def because(reason: str, group: str, **values: Any) -> Decisions:
@@ -49,9 +54,11 @@ def because(reason: str, group: str, **values: Any) -> Decisions:
     return {f"{group}.{name}": Decision(value, reason) for name, value in values.items()}
 
 
-def check_overrides(given: Mapping[str, Decision], method_settings: type[Settings]) -> Decisions:
+def check_overrides(
+    given: Mapping[str, Decision], kind: type[Plan], method_settings: type[Settings]
+) -> Decisions:
     """Check a user's settings, and give each its full key and its proper type."""
-    groups: dict[str, Any] = {name: field.annotation for name, field in Plan.model_fields.items()}
+    groups: dict[str, Any] = {name: field.annotation for name, field in kind.model_fields.items()}
     fields = {
         f"{group}.{name}": field
         for group, settings in (groups | {"method": method_settings}).items()
@@ -82,9 +89,10 @@ def _full_key(name: str, keys: Iterable[str]) -> str:
 
 def explain(plan: Plan, decisions: Mapping[str, Decision]) -> Decisions:
     """Every setting of `plan`, with its reason."""
+    groups = sorted(plan.model_dump(mode="json").items(), key=lambda g: g[0] in Plan.model_fields)
     return {
         key: Decision(value, decisions[key].reason if key in decisions else "The default.")
-        for group, settings in plan.model_dump(mode="json").items()
+        for group, settings in groups
         for name, value in settings.items()
         if (key := f"{group}.{name}")
     }

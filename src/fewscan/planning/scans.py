@@ -38,7 +38,7 @@ def plan_normalisation(
     draft: Draft, scans: Sequence[ScanFacts], of_interest: tuple[float, float]
 ) -> str:
     """`of_interest` is the range of values that matters most, should the scans be CT."""
-    if np.mean([scan.hounsfield for scan in scans]) > 0.5:
+    if is_ct(scans):
         proposal, reason = "window", "The values look like Hounsfield units, which are absolute."
     else:
         proposal, reason = "percentiles", "Values have no fixed scale, so each scan gets its own."
@@ -47,6 +47,20 @@ def plan_normalisation(
         low, high = of_interest
         half = max(0.75 * (high - low), _NARROWEST_WINDOW / 2)
         window = (round((low + high) / 2 - half), round((low + high) / 2 + half))
-        reason = "The labelled structures' values, with a margin. Others are compressed, not cut."
+        reason = "The values that matter most, with a margin. Others are compressed, not cut."
         draft.decide("preprocessing.window", window, reason)
+    if normalisation == "nyul":
+        plan_landmarks(draft, [scan.landmarks for scan in scans])
     return normalisation
+
+
+def is_ct(scans: Sequence[ScanFacts]) -> bool:
+    return bool(np.mean([scan.hounsfield for scan in scans]) > 0.5)
+
+
+def plan_landmarks(draft: Draft, measured: Sequence[Sequence[Sequence[float]]]) -> None:
+    """`measured` holds the percentiles of each scan's channels."""
+    found = np.array(np.broadcast_arrays(*measured))  # a grey picture stands for three colours
+    scaled = (found - found[..., :1]) / np.maximum(found[..., -1:] - found[..., :1], 1e-12)
+    standard = tuple(map(tuple, scaled.mean(axis=0).round(4).tolist()))
+    draft.decide("preprocessing.landmarks", standard, "The training scans' mean percentiles.")

@@ -11,11 +11,8 @@ from fewscan.cohort.fingerprint import ScanFacts
 from fewscan.io.orientation import AXIS_NAMES, THICK, slices_first
 from fewscan.planning.draft import Decision, Draft
 from fewscan.planning.scans import plan_input, plan_normalisation
+from fewscan.planning.settings import DEFAULT_ENCODER, EFFORTS
 from fewscan.planning.symmetry import by_label, forms_one_piece, sided_axes, single_part_labels
-
-EFFORTS = {"quick": 0.18, "standard": 1.0, "thorough": 4.0}
-"""Work, as a multiple of the standard effort."""
-DEFAULT_ENCODER = "resnet18.a1_in1k"
 
 
 @dataclass(frozen=True)

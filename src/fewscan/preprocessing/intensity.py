@@ -1,23 +1,42 @@
 """Bringing values onto a common scale."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from fewscan.cohort.fingerprint import sample_values
-from fewscan.planning.settings import Preprocessing
+from fewscan.cohort.fingerprint import landmarks, sample_values
+from fewscan.planning.settings import Intake
+
+_CT_CURVE = {-1000: 0.0, -100: 0.4, 200: 0.85, 1000: 1.1}
+"""From air to bone, and steepest in soft tissue, whose differences are the smallest."""
 
 
-def normalise(voxels: np.ndarray, settings: Preprocessing) -> np.ndarray:
+def normalise(voxels: np.ndarray, settings: Intake) -> np.ndarray:
     """(channels, ...) float32. Colour channels share one scale, which keeps the hue."""
+    if settings.normalisation == "nyul":
+        return np.stack([nyul(*pair) for pair in zip(voxels, settings.landmarks, strict=True)])
     if settings.colour:
         return _normalise(voxels, settings)
     return np.stack([_normalise(channel, settings) for channel in voxels])
 
 
-def _normalise(values: np.ndarray, settings: Preprocessing) -> np.ndarray:
+def nyul(values: np.ndarray, standard: Sequence[float]) -> np.ndarray:
+    """Map a scan's percentiles piecewise linearly onto `standard` (Nyúl et al., 2000)."""
+    own, first, repeats = np.unique(landmarks(values), return_index=True, return_counts=True)
+    if len(own) < 2:
+        return _to_unit(values, values.min(), values.max())
+    goals = np.add.reduceat(standard, first) / repeats
+    beyond = (values - values.clip(own[0], own[-1])) / (own[-1] - own[0])
+    return _compress_tails((np.interp(values, own, goals) + beyond).astype(np.float32))
+
+
+def _normalise(values: np.ndarray, settings: Intake) -> np.ndarray:
     if settings.normalisation == "zscore":
         values = values.clip(*settings.window) if settings.window else values
         mean = values.mean(dtype=np.float64)
         return _to_unit(values, mean, mean + values.std(dtype=np.float64))
+    if settings.normalisation == "ct":
+        return np.interp(values, list(_CT_CURVE), list(_CT_CURVE.values())).astype(np.float32)
     if settings.normalisation == "minmax":
         return _to_unit(values, values.min(), values.max())
     if settings.normalisation == "window" and settings.window:

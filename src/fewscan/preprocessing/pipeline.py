@@ -9,7 +9,8 @@ import numpy as np
 from fewscan.errors import InputError
 from fewscan.io.orientation import Orientation, thick_axis, world_orientation
 from fewscan.io.scan import Grid, Scan
-from fewscan.planning.settings import Preprocessing
+from fewscan.planning.segmentation_settings import Preprocessing
+from fewscan.planning.settings import Intake
 from fewscan.preprocessing.intensity import normalise
 from fewscan.preprocessing.resample import resize, resize_to_classes
 
@@ -40,13 +41,16 @@ class Frame:
         return self.orientation.undo(resize(values, self.native_shape))
 
 
-def frame_for(grid: Grid, settings: Preprocessing, source: object) -> Frame:
+def slices_orientation(grid: Grid, settings: Intake, source: object, *, flat: bool) -> Orientation:
+    """To (slice, row, column). A `flat` network takes thick slices as they were acquired."""
     if settings.unit == "mm" and grid.unit == "px":
         raise InputError(f"{source}: it has no spacing, but the model works in mm. Give --spacing.")
-    thick = thick_axis(grid) if settings.dimensions == 2 else None
-    orientation = world_orientation(grid).with_first(
-        settings.slice_axis if thick is None else thick
-    )
+    thick = thick_axis(grid) if flat else None
+    return world_orientation(grid).with_first(settings.slice_axis if thick is None else thick)
+
+
+def frame_for(grid: Grid, settings: Preprocessing, source: object) -> Frame:
+    orientation = slices_orientation(grid, settings, source, flat=settings.dimensions == 2)
     native = orientation.arrange(grid.shape)
     if settings.resize:
         return Frame(orientation, native, (native[0], *settings.resize))
@@ -66,12 +70,12 @@ def frame_for(grid: Grid, settings: Preprocessing, source: object) -> Frame:
 def prepare(scan: Scan, settings: Preprocessing, source: object) -> tuple[np.ndarray, Frame]:
     """The network's input, float16 (channels, slice, row, column), and the way back."""
     frame = frame_for(scan.grid, settings, source)
-    voxels = normalise(frame.orientation.apply(_channels(scan, settings, source)), settings)
+    voxels = normalise(frame.orientation.apply(matching_channels(scan, settings, source)), settings)
     channels = [resize(channel, frame.shape, cubic=True) for channel in voxels]
     return np.ascontiguousarray(channels, dtype=np.float16), frame
 
 
-def _channels(scan: Scan, settings: Preprocessing, source: object) -> np.ndarray:
+def matching_channels(scan: Scan, settings: Intake, source: object) -> np.ndarray:
     voxels = scan.voxels
     if settings.colour and len(voxels) == 1:
         return np.repeat(voxels, 3, axis=0)

@@ -90,6 +90,29 @@ def outlines(
     return _encode(figure, "png")
 
 
+def candidates(
+    names: Sequence[str], scores: Sequence[float], best: int, across: str, up: str
+) -> str:
+    figure, axes = _chart(across, up)
+    inks = [colour(0) if index == best else "0.55" for index in range(len(names))]
+    axes.scatter(range(len(names)), scores, s=60, color=inks, zorder=2)
+    slant = 30 if sum(map(len, names)) > 36 else 0
+    axes.set_xticks(range(len(names)), list(map(_as_text, names)), rotation=slant)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    return _encode(figure, "svg")
+
+
+def heat_map(image: np.ndarray, heat: np.ndarray) -> str:
+    """An image, and beside it the same beneath its `heat`. Both run from 0 to 1."""
+    figure = Figure(figsize=(5.2, float(np.clip(2.6 * heat.shape[0] / heat.shape[1], 1, 4))))
+    figure.subplots_adjust(0, 0, 1, 1, wspace=0.02)
+    for axes in figure.subplots(1, 2):
+        axes.imshow(image, cmap="gray", vmin=0, vmax=1)
+        axes.set_axis_off()
+    axes.imshow(heat, cmap="plasma", vmin=0, vmax=1, alpha=0.75 * np.sqrt(heat.clip(0, 1)))
+    return _encode(figure, "jpeg")
+
+
 def _as_text(name: str) -> str:
     """A user's words, kept short. Between dollar signs, matplotlib would read a formula."""
     return (name if len(name) <= 20 else f"{name[:19]}…").replace("$", r"\$")

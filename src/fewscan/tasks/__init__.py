@@ -5,15 +5,11 @@ from types import ModuleType
 
 from fewscan.errors import unknown
 
-_PARTS = {
-    "segment": ("train", "model", "predict", "evaluate", "demo"),
-    "classify": ("evaluate",),
-}
+_PACKAGES = {"segment": "segment", "classify": "classify", "grade": "classify"}
 
 
 def task_module(task: str, part: str) -> ModuleType:
-    """One part of a task, imported on first use, as only some need PyTorch."""
-    able = [name for name, parts in _PARTS.items() if part in parts]
-    if task not in able:
-        raise unknown("such task as", task, able)
-    return import_module(f"fewscan.tasks.{task}.{part}")
+    """A task's train, model, predict, evaluate or demo. Only some of them import PyTorch."""
+    if task not in _PACKAGES:
+        raise unknown("such task as", task, _PACKAGES)
+    return import_module(f"fewscan.tasks.{_PACKAGES[task]}.{part}")

@@ -11,14 +11,16 @@ from fewscan.errors import InputError
 from fewscan.io.formats import check_scan, read_scan
 from fewscan.io.orientation import Orientation
 from fewscan.io.scan import Grid, Scan, as_spacing, three_axes
-from fewscan.planning.settings import Preprocessing
+from fewscan.planning.settings import Intake
+
+Source = str | PathLike[str] | Scan | np.ndarray
 
 
 def as_scan(
-    given: str | PathLike[str] | Scan | np.ndarray,
+    given: Source,
     spacing: float | Sequence[float] | None,
     affine: np.ndarray | None,
-    settings: Preprocessing,
+    settings: Intake,
 ) -> tuple[Scan, str, tuple[int, ...]]:
     """The scan, its name for errors, and the shape that a result should have."""
     if isinstance(given, np.ndarray):
@@ -36,7 +38,7 @@ def as_scan(
 
 
 def _from_array(
-    array: np.ndarray, shape: tuple[int, ...], affine: np.ndarray | None, settings: Preprocessing
+    array: np.ndarray, shape: tuple[int, ...], affine: np.ndarray | None, settings: Intake
 ) -> Scan:
     if len(shape) not in (2, 3):
         last = f", then {settings.channels} channels" if settings.channels > 1 else ""

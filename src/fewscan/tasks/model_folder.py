@@ -3,13 +3,16 @@
 import hashlib
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from fewscan.errors import InputError
 from fewscan.io.outputs import check_output, read_json, write_json, write_text
 from fewscan.planning.draft import SavedPlan
 from fewscan.progress import log
 
+Parsed = TypeVar("Parsed", bound=BaseModel)
 FORMAT = 1
 DESCRIPTION, WEIGHTS, PLAN = "model.json", "weights.safetensors", "plan.json"
 TAUGHT = "trained-on.json"
@@ -40,6 +43,17 @@ def read_description(folder: Path) -> tuple[str, dict[str, Any]]:
             f"{folder / WEIGHTS}: it is damaged, or belongs to another model. Copy it again."
         )
     return str(content.pop("task", "")), content
+
+
+def parse_description(kind: type[Parsed], folder: Path, content: dict[str, Any]) -> Parsed:
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{folder / DESCRIPTION}: {'.'.join(map(str, first['loc']))} is wrong "
+            f"({first['msg']}). Restore the file from a copy."
+        ) from error
 
 
 def _digest(path: Path) -> str:

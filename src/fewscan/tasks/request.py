@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fewscan.errors import InputError, Problems, unknown
 from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan, check_overrides
-from fewscan.planning.segmentation import EFFORTS
+from fewscan.planning.settings import EFFORTS
 
 if TYPE_CHECKING:
     from fewscan.methods.base import Method
@@ -38,8 +38,18 @@ class Request:
     settings: Mapping[str, Any]
     resume: bool
     overwrite: bool
+    test_centre: str | None
+    own: Mapping[str, Any]
+    """The options that only some tasks take, as far as they were given."""
     started: float
     """On `time.monotonic`."""
+    trial_cache: Path | None = None
+    """Set for a trial of `tune`, which scores no test scan. Trials share this folder."""
+
+    def check_own(self, *allowed: str) -> None:
+        if unfit := sorted(self.own.keys() - set(allowed)):
+            option = unfit[0].replace("_", "-")
+            raise InputError(f"--{option} does not apply to the task {self.task}. Leave it out.")
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Choices(Generic[Kind]):
     def draft(self, planner: Callable[[str, Decisions], Draft]) -> Draft:
         """The user's settings come first, then the method's, then the planner's."""
         effort = self.effort if self.effort in EFFORTS else "standard"
-        planned = planner(effort, self.fixed).finish()
+        planned = planner(effort, self.fixed).finish(self.method.Plan)
         return planner(effort, self.method.settings(planned, self.effort) | self.fixed)
 
 
@@ -89,9 +99,9 @@ def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choice
     if request.weights:
         given["network.pretrained"] = request.weights != "none"
     with problems.gather():
-        fixed = check_overrides(fixed, method.Options)
+        fixed = check_overrides(fixed, method.Plan, method.Options)
     with problems.gather():
         mine = {key: Decision(value, "Set by you.") for key, value in given.items()}
-        fixed |= check_overrides(mine, method.Options)
+        fixed |= check_overrides(mine, method.Plan, method.Options)
     problems.raise_any()
     return Choices(name, method, effort, seed, fixed)

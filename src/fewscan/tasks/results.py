@@ -25,6 +25,8 @@ class Prediction(BaseModel):
     """Each scan that has no result, and why."""
     classes: tuple[int, ...] = ()
     """The model's."""
+    grades: dict[str, tuple[str, ...]] = {}
+    """Each graded target's, least severe first."""
     taught: tuple[str, ...] = ()
     """The scans whose labels the model was trained on."""
     earlier: tuple[str, ...] = ()

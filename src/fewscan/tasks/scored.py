@@ -1,17 +1,15 @@
 """Which scans `evaluate` scores, whatever the task, and how it says so."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from fewscan.cohort.cases import Case, read_cases, splits_by_folder
+from fewscan.cohort.cases import Case, merge_cases, read_cases, splits_by_folder
 from fewscan.errors import InputError, count, some
 from fewscan.io.outputs import check_output, protect_inputs
 from fewscan.tasks.model_folder import DESCRIPTION
 
 _FILES = ("metrics.json", "cases.csv", "report.html")
 _OUR_HEADERS = (b"image,patient,centre,class,dice,", b"image,patient,centre,target,truth,")
-_FACTS = ("patient", "centre", "split")
 
 
 def check_scores_folder(output: Path, tables: Sequence[Path], *, overwrite: bool) -> None:
@@ -43,12 +41,7 @@ def gather_cases(
         Case(n, path, split=by_folder.get(labelled_as.get(n, ""), "")) for n, path in images.items()
     ]
     readings = [read_cases(images, table, expected=()) for table in tables]
-    for reading in (*readings, read_cases(images, cases, expected=tried)):
-        found = [
-            replace(old, **{fact: getattr(new, fact) or getattr(old, fact) for fact in _FACTS})
-            for old, new in zip(found, reading, strict=True)
-        ]
-    return found
+    return merge_cases(found, *readings, read_cases(images, cases, expected=tried))
 
 
 def choose_scored(

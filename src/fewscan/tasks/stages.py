@@ -28,12 +28,17 @@ class Round:
 
 
 def plan_rounds(
-    method: Method, split: Split, work: Path, is_unlabelled: Callable[[Case], bool]
+    method: Method,
+    split: Split,
+    work: Path,
+    is_unlabelled: Callable[[Case], bool],
+    stops: Sequence[float] = (),
 ) -> list[Round]:
+    """`stops` are further points of progress at which the weights are kept."""
     rounds: list[Round] = []
     start = 0.0
     stages = method.stages()
-    changes = {method.plan.schedule.freeze_norms, RELEASE if split.drawn else 1.0} - {0}
+    changes = {method.plan.schedule.freeze_norms, RELEASE if split.drawn else 1.0, *stops} - {0}
     for end in sorted({stage.end for stage in stages} | changes):
         stage = replace(next(stage for stage in stages if stage.end >= end), end=end)
         cases = split.final_train if start >= RELEASE else split.train

@@ -1,5 +1,6 @@
 """A network with its optimiser and its running average."""
 
+import math
 from collections import defaultdict
 from copy import deepcopy
 
@@ -8,13 +9,15 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fewscan.planning.settings import Schedule
-from fewscan.training.muon import Muon
+from fewscan.training.optimisers import make_optimisers
 
 
 def learning_rate(schedule: Schedule, progress: float) -> float:
-    """A linear warm-up, times (1 − progress) to the schedule's power."""
+    """A linear warm-up, times the schedule's fall."""
     warm = min(1.0, 0.02 + progress / schedule.warmup) if schedule.warmup else 1.0
-    return float(schedule.rate * warm * (1 - progress) ** schedule.decay_power)
+    cosine, power = (1 + math.cos(math.pi * progress)) / 2, (1 - progress) ** schedule.decay_power
+    halved = 0.5 ** min(int(progress * (schedule.halvings + 1)), schedule.halvings)
+    return float(schedule.rate * warm * (cosine if schedule.cosine else power) * halved)
 
 
 class Learner:
@@ -22,7 +25,7 @@ class Learner:
         self.network = network.train()
         self.average = deepcopy(network).eval().requires_grad_(False)
         self.schedule = schedule
-        self._optimisers = _optimisers(network, schedule, bfloat16)
+        self._optimisers = make_optimisers(network, schedule, bfloat16)
         self._current, self._averaged = (
             [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
             for module in (self.network, self.average)
@@ -85,24 +88,3 @@ class Learner:
             for group in optimiser.param_groups
             for weight in group["params"]
         ]
-
-
-def _optimisers(
-    network: nn.Module, schedule: Schedule, bfloat16: bool
-) -> list[torch.optim.Optimizer]:
-    weights: list[Tensor] = list(network.parameters())
-    on_cuda, decay = weights[0].is_cuda, schedule.weight_decay
-    # A replayed CUDA graph sees changes to a tensor, but not to a number.
-    rate = torch.tensor(schedule.rate, device=weights[0].device) if on_cuda else schedule.rate
-    if schedule.optimiser == "sgd":
-        return [torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=True)]
-    # The first layer and the head, which comes last, are not hidden layers.
-    inner = [w for w in weights if w.ndim > 1][1:-1] if schedule.optimiser == "muon" else []
-    hidden = dict.fromkeys(w for w in inner if w.shape[1] > 1)
-    groups = [
-        {"params": [w for w in weights if w.ndim > 1 and w not in hidden], "weight_decay": decay},
-        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
-    ]
-    adamw = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=on_cuda)
-    dtype = torch.bfloat16 if bfloat16 else torch.float32
-    return [adamw, Muon(list(hidden), rate, decay, dtype)] if hidden else [adamw]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from fewscan.errors import FewscanError
+from fewscan.errors import DivergedError
 from fewscan.methods.base import Method, Stage
 from fewscan.progress import log, progress_bar
 from fewscan.training.hardware import Hardware, keep_freed_memory
@@ -109,7 +109,7 @@ class Trainer:
         total = sum(values.values())
         weights = torch.nn.utils.get_total_norm(self.learner.network.parameters()).item()
         if not math.isfinite(total + weights):
-            raise FewscanError(
+            raise DivergedError(
                 f"Training diverged: the loss or a weight is not finite at step {step}. "
                 "Train again with --overwrite and a lower rate, such as "
                 f"--set rate={self.learner.schedule.rate / 5:g}."

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fewscan.methods.base import Method, Stage, Step
 from fewscan.training.hardware import Hardware
 from fewscan.training.learner import Learner
+from fewscan.training.optimisers import is_replayable
 
 _STEPS_BEFORE_CAPTURE = 3  # in which the optimiser and cuDNN set themselves up
 
@@ -38,7 +39,11 @@ class Stepper:
             stage=stage,
             progress=torch.zeros((), device=hardware.device),
         )
-        self._replayable = hardware.device.type == "cuda" and method.stays_on_device
+        self._replayable = (
+            hardware.device.type == "cuda"
+            and method.stays_on_device
+            and is_replayable(learner.schedule)
+        )
         self._graph: torch.cuda.CUDAGraph | None = None
         self._losses: dict[str, Tensor] = {}
         self._done = 0

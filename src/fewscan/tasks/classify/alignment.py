@@ -10,13 +10,20 @@ from fewscan.errors import InputError, some
 from fewscan.io.masks import MOST_CLASSES
 from fewscan.io.tables import number
 from fewscan.tasks.classify.labels import Labels, class_key, class_order, grades_between
-from fewscan.tasks.classify.predictions import Predicted, Target
+from fewscan.tasks.classify.predictions import Column, Predicted
 from fewscan.tasks.classify.scores import Outcomes
 
 
 def align(
-    target: Target, chosen: Sequence[Case], labels: Labels, order: Sequence[str] | None, table: Path
+    target: Column,
+    chosen: Sequence[Case],
+    labels: Labels,
+    order: Sequence[str] | None,
+    table: Path,
+    *,
+    known: Sequence[str] = (),
 ) -> Outcomes:
+    """`known` are the model's own classes in order, where fewscan made the predictions."""
     name = target.name
     cases = [case for case in chosen if name in labels.by_scan[case.name]]
     if not cases:
@@ -36,7 +43,9 @@ def align(
     _check_names(table, name, every_label, called, columns, order or ())
 
     names = [*true, *called, *columns]
-    graded = bool(order) or (target.graded and len(_keys(names)) > 2)
+    if target.graded and not order and None in map(number, known):
+        order = known
+    graded = bool(order) or (target.graded and (bool(known) or len(_keys(names)) > 2))
     absent = grades_between(names) if graded and not (order or columns) else []
     classes = class_order([*names, *absent], order, name, graded=graded)
     if len(classes) > MOST_CLASSES:

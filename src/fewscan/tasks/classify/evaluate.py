@@ -9,11 +9,11 @@ from fewscan.io.outputs import claim, write_csv, write_json
 from fewscan.progress import log
 from fewscan.report.page import write_page
 from fewscan.tasks.classify.alignment import align
-from fewscan.tasks.classify.labels import read_labels
+from fewscan.tasks.classify.labels import Order, order_for, read_labels
 from fewscan.tasks.classify.predictions import read_predictions
-from fewscan.tasks.classify.scores import Outcomes, joint_accuracy, target_scores
-from fewscan.tasks.classify.summary import target_sections, verdict
-from fewscan.tasks.results import TABLE
+from fewscan.tasks.classify.scores import Outcomes, all_scores
+from fewscan.tasks.classify.summary import score_sections, verdict
+from fewscan.tasks.results import TABLE, Prediction
 from fewscan.tasks.scored import check_scores_folder, choose_scored, gather_cases, whom
 
 _COLUMNS = ("image", "patient", "centre", "target", "truth", "predicted", "right")
@@ -27,7 +27,7 @@ def evaluate(
     overwrite: bool,
     cases: Path | None = None,
     target: Sequence[str] = (),
-    order: Sequence[str] | None = None,
+    order: Order | None = None,
 ) -> dict[str, Any]:
     problems, table = Problems(), results / TABLE if results.is_dir() else results
     if output:
@@ -37,6 +37,7 @@ def evaluate(
             )
     outcomes = []
     with problems.gather():
+        record = Prediction.find(table.parent) if table.name == TABLE else None
         targets = read_predictions(table, target)
         tried = targets[0].by_scan.keys()
         truths = read_labels(labels, [each.name for each in targets], tried)
@@ -48,36 +49,26 @@ def evaluate(
         known = gather_cases(
             tried, truths.names, [table, *([labels] if labels.is_file() else [])], cases
         )
-        chosen, notes = choose_scored(known, truths.by_scan, tried)
+        chosen, notes = choose_scored(known, truths.by_scan, tried, record.taught if record else ())
         for predicted in targets:
             if predicted.name not in truths.targets:
                 notes.append(f"The labels have nothing for the column {predicted.name}.")
                 continue
             with problems.gather():
-                outcomes.append(align(predicted, chosen, truths, order, table))
+                name, grades = predicted.name, record.grades if record else {}
+                true = [classes[name] for classes in truths.by_scan.values() if name in classes]
+                own = order_for(order, name, true, [each.name for each in targets])
+                outcomes.append(
+                    align(predicted, chosen, truths, own, table, known=grades.get(name, ()))
+                )
     problems.raise_any()
 
-    scores = [entry for each in outcomes for entry in target_scores(each)]
-    scores += joint_accuracy(outcomes)
-    centres: dict[str, list[dict[str, Any]]] = {}
-    for each in outcomes:
-        for centre, part in each.by_centre().items():
-            centres.setdefault(centre, []).extend(target_scores(part))
     basis = " ".join([f"Scored on {whom(chosen)}.", *notes])
-    metrics = {
-        "task": "grade" if all(each.graded for each in outcomes) else "classify",
-        "basis": basis,
-        "scores": scores,
-        "centres": centres,
-        "confusion": {
-            each.target: {"classes": each.classes, "counts": each.confusion().astype(int).tolist()}
-            for each in outcomes
-        },
-    }
+    task = "grade" if all(each.graded for each in outcomes) else "classify"
+    metrics: dict[str, Any] = {"task": task, "basis": basis} | all_scores(outcomes)
+    scores = metrics["scores"]
     if output:
-        sections = [
-            section for each in outcomes for section in target_sections(each, scores, centres)
-        ]
+        sections = score_sections(outcomes, metrics)
         with claim(output):
             write_json(output / "metrics.json", metrics)
             write_csv(output / "cases.csv", _COLUMNS, _rows(outcomes))

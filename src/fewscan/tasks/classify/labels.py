@@ -1,15 +1,17 @@
 """Class names in users' own words, from a table or from folders."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name
 from fewscan.cohort.files import NameIndex, find_images
-from fewscan.errors import InputError, Problems, some
+from fewscan.errors import InputError, Problems, some, unknown
 from fewscan.io.tables import number, plain_heading, read_table
 
+Order = Sequence[str] | Mapping[str, Sequence[str]]
+"""Grades, least severe first: for all targets that need it, or by target."""
 _UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 
 
@@ -45,6 +47,20 @@ def class_order(
     return sorted(places, key=lambda name: (places[name], class_key(name)))
 
 
+def order_for(
+    order: Order | None, target: str, names: Iterable[str], targets: Sequence[str]
+) -> Sequence[str] | None:
+    """The order of one of several `targets`, whose grades are `names`. Numbers need none."""
+    if isinstance(order, Mapping):
+        known = {plain_heading(name): name for name in targets}
+        if strays := [name for name in order if plain_heading(name) not in known]:
+            raise unknown("target for --order called", strays[0], targets)
+        return {plain_heading(n): own for n, own in order.items()}.get(plain_heading(target))
+    keys = {class_key(name) for name in names}
+    is_for_another = len(targets) > 1 and keys.isdisjoint(map(class_key, order or ()))
+    return None if is_for_another else order
+
+
 def grades_between(names: Iterable[str]) -> list[str]:
     """Whole-number grades at their own step: 0, 1 and 4 imply 2 and 3, while 0 and 10 do not."""
     values = [number(name) for name in set(names)]
@@ -68,16 +84,21 @@ class Labels:
 
 def read_labels(source: Path, targets: Sequence[str], names: Iterable[str]) -> Labels:
     """The labels of as many of `targets` as there are. Folders give those of the first."""
-    rows = _folder_rows(source, targets[0]) if source.is_dir() else _table_rows(source, targets)
+    if source.is_dir():
+        found = folder_labels(targets[0], find_images(source)).by_scan
+        rows = [(str(source / name), name, own) for name, own in found.items()]
+    else:
+        rows = _table_rows(source, targets)
     problems = Problems()
     matched = NameIndex(names).match((given for _, given, _ in rows), source, problems)
     problems.raise_any()
-    labels = Labels(list(rows[0][2]), {}, {})
+    labels = Labels(list(rows[0][2] if rows else targets[:1]), {}, {})
     for where, given, classes in rows:
         scan = matched.get(given, given)
+        if any(classes.values()):
+            labels.names[scan] = given
         for target, name in classes.items():
             if name:
-                labels.names[scan] = given
                 known = labels.by_scan.setdefault(scan, {}).setdefault(target, name)
                 if class_key(known) != class_key(name):
                     problems.add(
@@ -113,11 +134,15 @@ def _table_rows(table: Path, targets: Sequence[str]) -> _Rows:
     ]
 
 
-def _folder_rows(root: Path, target: str) -> _Rows:
+def listed_names(table: Path) -> list[str]:
+    return [row.cells["image"] for row in read_table(table, {"image": IMAGE_HEADINGS})]
+
+
+def folder_labels(target: str, names: Collection[str]) -> Labels:
     """A scan's class is its first folder, beneath any called train, val or test."""
-    rows = []
-    for name, path in find_images(root).items():
+    labels = Labels([target], {}, {})
+    for name in names:
         folders = [part for part in PurePosixPath(name).parent.parts if not is_split_name(part)]
-        is_labelled = folders and folders[0].casefold() not in _UNLABELLED_FOLDERS
-        rows.append((str(path), name, {target: folders[0] if is_labelled else ""}))
-    return rows
+        if folders and folders[0].casefold() not in _UNLABELLED_FOLDERS:
+            labels.by_scan[name], labels.names[name] = {target: folders[0]}, name
+    return labels

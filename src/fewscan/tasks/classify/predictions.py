@@ -21,14 +21,16 @@ class Predicted:
 
 
 @dataclass(frozen=True)
-class Target:
+class Column:
+    """What was predicted for one target."""
+
     name: str
     graded: bool
     by_scan: dict[str, Predicted | None]
     """None where the cell is blank."""
 
 
-def read_predictions(path: Path, wanted: Sequence[str]) -> list[Target]:
+def read_predictions(path: Path, wanted: Sequence[str]) -> list[Column]:
     rows = read_table(path, {"image": IMAGE_HEADINGS})
     headings = [heading for heading in rows[0].others if heading]
     plain = [h for h in headings if not any(_detail(h, other) for other in headings)]
@@ -58,7 +60,7 @@ def read_predictions(path: Path, wanted: Sequence[str]) -> list[Target]:
         for row in rows:
             with problems.gather():
                 by_scan[row.cells["image"]] = _predicted(path, row, name, details)
-        targets.append(Target(name, "score" in details or "direction" in details, by_scan))
+        targets.append(Column(name, "score" in details or "direction" in details, by_scan))
     problems.raise_any()
     return targets
 

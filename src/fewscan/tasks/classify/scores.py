@@ -46,6 +46,8 @@ class Outcomes:
     probabilities: np.ndarray | None
     """(cases, classes); NaN for a class that has none."""
     directions: np.ndarray | None
+    finding: tuple[str, ...] = ()
+    """The classes that together count as positive, if the user named one."""
 
     @property
     def patients(self) -> np.ndarray:
@@ -82,6 +84,23 @@ class Outcomes:
             probabilities=None if self.probabilities is None else self.probabilities[keep],
             directions=None if self.directions is None else self.directions[keep],
         )
+
+
+def all_scores(outcomes: Sequence[Outcomes]) -> dict[str, Any]:
+    """The "scores", "centres" and "confusion" of metrics.json."""
+    centres: dict[str, list[Entry]] = {}
+    for each in outcomes:
+        for centre, part in each.by_centre().items():
+            centres.setdefault(centre, []).extend(target_scores(part))
+    scores = [entry for each in outcomes for entry in target_scores(each)]
+    return {
+        "scores": scores + joint_accuracy(outcomes),
+        "centres": centres,
+        "confusion": {
+            each.target: {"classes": each.classes, "counts": each.confusion().astype(int).tolist()}
+            for each in outcomes
+        },
+    }
 
 
 def target_scores(outcomes: Outcomes) -> list[Entry]:
@@ -125,11 +144,21 @@ def _overall(outcomes: Outcomes) -> Iterator[tuple[str, Estimate]]:
             yield "auc", auc_by_patient(*ranked[1], patients)
         else:
             yield "auc", resampled_by_patient(partial(_mean_auc, list(ranked.values())), patients)
+    if outcomes.finding:
+        yield from _of_finding(outcomes)
     if outcomes.directions is not None:
         matches = metrics.direction_matches(outcomes.directions, predicted, truth)
         yield "dmr", share_by_patient(matches, patients)
         if (wrong := truth != predicted).any():
             yield "dmr_on_errors", share_by_patient(matches[wrong], patients[wrong])
+
+
+def _of_finding(outcomes: Outcomes) -> Iterator[tuple[str, Estimate]]:
+    positive, patients = np.isin(outcomes.classes, outcomes.finding), outcomes.patients
+    real, called = positive[outcomes.truth], positive[outcomes.predicted]
+    for metric, chosen in {"sensitivity": real, "specificity": ~real}.items():
+        if chosen.any():
+            yield metric, share_by_patient((real == called)[chosen], patients[chosen])
 
 
 def _of_class(outcomes: Outcomes, index: int) -> Iterator[tuple[str, Estimate]]:

@@ -1,6 +1,7 @@
 """Scores of classes and grades in words, tables and figures."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fewscan.errors import count
 from fewscan.metrics.classes import roc_curve
@@ -14,6 +15,8 @@ _OVERALL = {
     "auc": "AUC",
     "balanced_accuracy": "Balanced accuracy",
     "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity to the finding",
+    "specificity": "Specificity",
     "g_mean": "G-mean",
     "f1": "Mean F1",
     "kappa": "Kappa",
@@ -45,12 +48,34 @@ def verdict(scores: Sequence[Entry]) -> str:
     for target in dict.fromkeys(target for target, _ in found if target is not None):
         metric = next(metric for metric in _OVERALL if (target, metric) in found)
         parts.append(sentence(f"{target}: {_OVERALL[metric]}", found[target, metric]))
+        for metric in ("sensitivity", "specificity"):
+            if entry := found.get((target, metric)):
+                parts.append(sentence(_OVERALL[metric], entry))
     if joint := found.get((None, "joint_accuracy")):
         parts.append(sentence("All targets right:", joint))
     return ". ".join(parts)
 
 
-def target_sections(
+def brief_table(scores: Sequence[Entry]) -> Table:
+    found = {(e["target"], e["metric"]): e for e in scores if e["class"] is None}
+    targets = list(dict.fromkeys(target for target, _ in found if target is not None))
+    rows = [
+        [Cell(name), *(score_cell(found.get((target, metric))) for target in targets)]
+        for metric, name in _OVERALL.items()
+        if any((target, metric) in found for target in targets)
+    ]
+    return Table(["", *targets], rows)
+
+
+def score_sections(outcomes: Sequence[Outcomes], metrics: Mapping[str, Any]) -> list[Section]:
+    return [
+        section
+        for each in outcomes
+        for section in _target_sections(each, metrics["scores"], metrics["centres"])
+    ]
+
+
+def _target_sections(
     outcomes: Outcomes, scores: Sequence[Entry], centres: Mapping[str, Sequence[Entry]]
 ) -> list[Section]:
     own, *others = (

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from fewscan.augmentation.spatial import draw_lattices, window_for
 from fewscan.metrics.segmentation import bounding_box
-from fewscan.planning.settings import Plan
+from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.preprocessing.cache import CachedArray
 from fewscan.preprocessing.pipeline import slice_stack
 
@@ -63,7 +63,11 @@ class CropSampler:
     """Draws batches: first `labelled_rows` rows from `labelled`, then the rest from `others`."""
 
     def __init__(
-        self, plan: Plan, labelled: Sequence[Example], others: Sequence[Example], labelled_rows: int
+        self,
+        plan: SegmentationPlan,
+        labelled: Sequence[Example],
+        others: Sequence[Example],
+        labelled_rows: int,
     ) -> None:
         self._plan = plan
         crop = plan.sampling.crop

@@ -11,7 +11,7 @@ from fewscan.cohort.anatomy import LabelledScan, Structure, measure_structures
 from fewscan.cohort.cases import Case, read_cases
 from fewscan.cohort.files import NameIndex, find_images, name_clashes
 from fewscan.cohort.fingerprint import ScanFacts, digest, measure_scan, mismatches
-from fewscan.cohort.splits import Split, split_cases
+from fewscan.cohort.splits import Split, hold_out_centre, split_cases
 from fewscan.errors import InputError, Problems, some
 from fewscan.io.formats import read_scan
 from fewscan.io.masks import MOST_CLASSES, label_values, read_mask
@@ -42,7 +42,7 @@ class Dataset:
     """The user's label values, in rising order; the first is the background."""
     spacing: tuple[float, ...] | None
 
-    def with_masks(self, cases: Sequence[Case]) -> list[Case]:
+    def labelled(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in cases if case.name in self.masks]
 
     def read(self, case: Case) -> tuple[Scan, np.ndarray | None]:
@@ -79,7 +79,7 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     cases = read_cases(images, None)
     masks: dict[str, Path] = {}
     with problems.gather():
-        cases = read_cases(images, request.cases)
+        cases = hold_out_centre(read_cases(images, request.cases), request.test_centre)
     with problems.gather():
         files = _find_masks(request)
         paired = NameIndex(images).pair(files, request.labels or request.scans, problems)

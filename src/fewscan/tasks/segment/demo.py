@@ -6,7 +6,7 @@ from typing import Any
 from fewscan.tasks.segment.phantoms import write_phantoms
 
 
-def prepare(folder: Path) -> dict[str, Any]:
+def prepare(folder: Path, task: str) -> dict[str, Any]:
     """Write phantoms into `folder`, and return the arguments of `fewscan.train` for them."""
     write_phantoms(folder, labelled=3, unlabelled=30, test=12)
     return {

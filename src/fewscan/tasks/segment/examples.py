@@ -8,7 +8,7 @@ import numpy as np
 
 from fewscan.cohort.cases import Case
 from fewscan.parallel import map_files
-from fewscan.planning.settings import Preprocessing
+from fewscan.planning.segmentation_settings import Preprocessing
 from fewscan.preprocessing.cache import CachedArray
 from fewscan.preprocessing.pipeline import prepare
 from fewscan.preprocessing.resample import resize_to_classes

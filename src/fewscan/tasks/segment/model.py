@@ -1,30 +1,26 @@
 """A trained segmentation model."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from fewscan.errors import InputError
 from fewscan.inference.cleanup import keep_largest
 from fewscan.inference.tiles import predict_maps
 from fewscan.io.masks import label_type
-from fewscan.io.outputs import read_json, write_json
 from fewscan.io.scan import Scan
 from fewscan.networks.base import Segmenter
 from fewscan.networks.build import build_segmenter
-from fewscan.planning.settings import Inference, Network, Preprocessing, Settings
+from fewscan.planning.segmentation_settings import Inference, Network, Preprocessing
+from fewscan.planning.settings import Settings
 from fewscan.preprocessing.pipeline import prepare
-from fewscan.tasks.inputs import as_scan
-from fewscan.tasks.model_folder import DESCRIPTION, TAUGHT, WEIGHTS, write_description
+from fewscan.tasks.inputs import Source, as_scan
+from fewscan.tasks.model_folder import parse_description
+from fewscan.tasks.stored import StoredModel
 from fewscan.training.hardware import Hardware, choose_hardware
 from fewscan.training.runner import torch_runner
-from fewscan.training.tensors import load_tensors, save_tensors
-
-Source = str | PathLike[str] | Scan | np.ndarray
 
 
 class Description(Settings):
@@ -37,17 +33,16 @@ class Description(Settings):
     inference: Inference
 
 
-class SegmentationModel:
+class SegmentationModel(StoredModel):
     """Get one from `fewscan.train` or `fewscan.load`."""
 
     task = "segment"
+    description: Description
+    network: Segmenter
 
     def __init__(self, description: Description, network: Segmenter, hardware: Hardware) -> None:
-        self.description = description
-        self.network = hardware.place(network, description.preprocessing.dimensions).eval()
-        self.hardware = hardware
-        self.taught: frozenset[str] = frozenset()
-        """Digests of the scans whose labels it learnt, if the owner's list is at hand."""
+        placed = hardware.place(network, description.preprocessing.dimensions)
+        super().__init__(description, placed.eval(), hardware)
 
     def __repr__(self) -> str:
         return (
@@ -103,37 +98,14 @@ class SegmentationModel:
         single = [i for i, value in enumerate(self.classes) if i and value in settings.keep_largest]
         return keep_largest(classes, single, joined=settings.joined)
 
-    def use_weights(self, path: Path) -> None:
-        try:
-            self.network.load_state_dict(load_tensors(path)[0])
-        except RuntimeError as error:
-            raise InputError(
-                f"{path}: these weights do not fit the network in {DESCRIPTION}. "
-                "Restore both files from a copy."
-            ) from error
-
-    def save(self, folder: Path) -> None:
-        save_tensors(folder / WEIGHTS, self.network.state_dict())
-        write_json(folder / TAUGHT, sorted(self.taught))
-        write_description(folder, self.task, self.description.model_dump(mode="json"))
-
 
 def load(
     folder: Path, content: dict[str, Any], device: str, threads: int | None
 ) -> SegmentationModel:
-    try:
-        description = Description.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            f"{folder / DESCRIPTION}: {'.'.join(map(str, first['loc']))} is wrong "
-            f"({first['msg']}). Restore the file from a copy."
-        ) from error
+    description = parse_description(Description, folder, content)
     network = build_segmenter(
         description.network, description.preprocessing, len(description.classes)
     )
     model = SegmentationModel(description, network, choose_hardware(device, threads))
-    model.use_weights(folder / WEIGHTS)
-    if (folder / TAUGHT).exists():
-        model.taught = frozenset(read_json(folder / TAUGHT))
+    model.restore(folder)
     return model

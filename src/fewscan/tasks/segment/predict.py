@@ -57,9 +57,9 @@ def predict(
     scans: Path,
     output: Path,
     *,
-    spacing: tuple[float, ...] | None,
-    uncertainty: bool,
     overwrite: bool,
+    spacing: tuple[float, ...] | None = None,
+    uncertainty: bool = False,
 ) -> Prediction:
     images = find_images(scans)
     if clashes := name_clashes(images):

@@ -1,6 +1,5 @@
 """Training a segmentation model."""
 
-import json
 import math
 import time
 from collections.abc import Sequence
@@ -13,10 +12,9 @@ import torch
 from fewscan.cohort.cases import Case
 from fewscan.errors import some
 from fewscan.io.outputs import claim
-from fewscan.planning.draft import Decision
 from fewscan.preprocessing.pipeline import frame_for
 from fewscan.progress import log
-from fewscan.tasks.model_folder import PLAN, WEIGHTS, RunFolder
+from fewscan.tasks.model_folder import WEIGHTS, RunFolder
 from fewscan.tasks.request import Request
 from fewscan.tasks.segment.calibration import calibrate
 from fewscan.tasks.segment.crops import CropSampler
@@ -25,19 +23,12 @@ from fewscan.tasks.segment.held_out import score_cases, write_training_report
 from fewscan.tasks.segment.model import Description, SegmentationModel
 from fewscan.tasks.segment.setup import Setup, set_up
 from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
-from fewscan.training.loop import Trainer
+from fewscan.tasks.training_run import announce, save_plan, start_trainer
 
 _PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
 _DICE_OF_A_TEACHER = 0.5  # below it, pseudo-labels would teach that a class is absent
 _SECONDS_TO_FINISH = 1.5  # for the report and for saving
-_SHOWN = (
-    "preprocessing.layout",
-    "preprocessing.spacing",
-    "preprocessing.normalisation",
-    "sampling.crop",
-    "augmentation.mirror",
-    "inference.keep_largest",
-)
+_SHOWN = ("layout", "spacing", "normalisation", "crop", "mirror", "keep_largest")
 
 
 def train(request: Request) -> SegmentationModel:
@@ -52,7 +43,7 @@ def train(request: Request) -> SegmentationModel:
         )
         model = SegmentationModel(description, deepcopy(setup.network), setup.hardware)
         dataset = setup.dataset
-        taught = dataset.with_masks(dataset.split.final_train)
+        taught = dataset.labelled(dataset.split.final_train)
         model.taught = frozenset(dataset.surveys[case].facts.digest for case in taught)
         with claim(request.output), setup.hardware.in_use():
             folder.check(resume=request.resume, overwrite=request.overwrite)  # now that it is ours
@@ -83,16 +74,11 @@ class _Run:
             folder.work / "cache",
             setup.hardware.threads,
         )
-        self.trainer = Trainer(
-            setup.hardware.place(setup.network, self.plan.preprocessing.dimensions),
-            setup.method,
-            setup.hardware,
-            seed=setup.saved.seed,
-            checkpoint=folder.checkpoint,
-            logs=folder.folder / "logs" / setup.saved.run[:8],
-            started=request.started,
-            minutes=request.minutes,
+        network = setup.hardware.place(setup.network, self.plan.preprocessing.dimensions)
+        self.trainer = start_trainer(
+            request, folder, network, setup.method, setup.hardware, setup.saved
         )
+        self.test = () if request.trial_cache else self.dataset.split.test
 
     def is_unlabelled(self, case: Case) -> bool:
         return self.plan.sampling.use_unlabelled and case.name not in self.dataset.masks
@@ -106,19 +92,16 @@ class _Run:
         validation = score_cases(self.model, self.dataset, split.validation, work / "validation")
         if split.drawn:
             self.adopt(weights_at(work, 1.0), split.final_train)
-        test = score_cases(self.model, self.dataset, split.test, work / "test")
+        test = score_cases(self.model, self.dataset, self.test, work / "test")
 
-        saved, history = self.setup.saved, self.trainer.history
-        if self.trainer.pace.deadline is not None:
-            saved.settings["schedule.steps"] = Decision(history.step, "What fitted into --minutes.")
-        saved.save(results / PLAN)
+        save_plan(self.setup.saved, self.trainer, results)
         self.model.save(results)
-        write_training_report(results, self.setup, history, validation, test)
+        write_training_report(results, self.setup, self.trainer.history, validation, test)
         self.folder.publish()
 
     def batches(self, this: Round) -> CropSampler:
         sampling, pace = self.plan.sampling, self.trainer.pace
-        labelled = [self.examples[case] for case in self.dataset.with_masks(this.cases)]
+        labelled = [self.examples[case] for case in self.dataset.labelled(this.cases)]
         others = [self.examples[case] for case in this.cases if self.is_unlabelled(case)]
         if this.stage.unlabelled == "pseudo":
             trained = (
@@ -143,18 +126,20 @@ class _Run:
         self.model.use_weights(weights)
         if not self.plan.schedule.calibrate:
             return True
-        labelled = [self.examples[case] for case in self.dataset.with_masks(cases)]
+        labelled = [self.examples[case] for case in self.dataset.labelled(cases)]
         return calibrate(self.model, labelled) >= _DICE_OF_A_TEACHER
 
     def seconds_to_score(self, weights: Path) -> float:
         """Rehearse on training scans what the held-out ones will take."""
         split, surveys = self.dataset.split, self.dataset.surveys
-        held_out = self.dataset.with_masks(split.validation + split.test)
+        held_out = self.dataset.labelled(split.validation + self.test)
+        if not held_out:
+            return 0.0
         began = time.monotonic()
         if weights.exists():
             self.adopt(weights, split.train)
         calibrating = (time.monotonic() - began) * (1 + split.drawn)
-        trial, began = self.dataset.with_masks(split.train)[:1], time.monotonic()
+        trial, began = self.dataset.labelled(split.train)[:1], time.monotonic()
         score_cases(self.model, self.dataset, trial, self.folder.work / "rehearsal")
         done, to_do = (
             sum(
@@ -167,23 +152,6 @@ class _Run:
 
 
 def _announce(setup: Setup) -> None:
-    dataset, split, settings = setup.dataset, setup.dataset.split, setup.saved.settings
-    labelled = len(dataset.with_masks(split.final_train))
-    log.info(
-        "%d labelled and %d unlabelled training scans; %d for validation and %d for the test.",
-        labelled,
-        len(split.final_train) - labelled,
-        len(dataset.with_masks(split.validation)),
-        len(dataset.with_masks(split.test)),
-    )
-    log.info(
-        "Label %d is background; learning %s.", dataset.labels[0], some(dataset.labels[1:], 12)
-    )
-    for key in _SHOWN:
-        log.info(
-            "  %s = %s. %s",
-            key.split(".")[1],
-            json.dumps(settings[key].value),
-            settings[key].reason,
-        )
-    log.info("Training %s on %s.", setup.saved.method, setup.hardware)
+    dataset, labels = setup.dataset, setup.dataset.labels
+    announce(dataset.split, lambda c: c.name in dataset.masks, setup.saved, _SHOWN, setup.hardware)
+    log.info("Label %d is background; learning %s.", labels[0], some(labels[1:], 12))

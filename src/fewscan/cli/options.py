@@ -1,0 +1,115 @@
+"""Options that several commands share, and turning their text into values."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+Task = Annotated[str, Argument(help="segment, classify or grade.")]
+Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
+Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
+Resume = Annotated[bool, Option("--resume", help="Carry on with an interrupted run.")]
+Labels = Annotated[
+    Path | None,
+    Option(
+        help="A folder of masks, named like the scans; or a table of classes or grades. "
+        "Leave it out if folders name the classes."
+    ),
+]
+Cases = Annotated[
+    Path | None, Option(help="A table of each scan's patient, centre and split (train, val, test).")
+]
+Target = Annotated[list[str] | None, Option(help="A column of the labels. Repeat it for several.")]
+Order = Annotated[
+    list[str] | None,
+    Option(help="Grades, least severe first: none,mild,severe; or TARGET=none,mild for each."),
+]
+Series = Annotated[str | None, Option(help="The series of each exam: axial,coronal,sagittal.")]
+Positive = Annotated[str | None, Option(help="The class that is the finding; a grade, or above.")]
+Sensitivity = Annotated[
+    float | None, Option(help="Set the threshold to reach this on validation scans: 0.9.")
+]
+TestCentre = Annotated[str | None, Option(help="Hold this centre out as the test split.")]
+Method = Annotated[
+    str | None, Option(help="auto (default), supervised, or a published one; see the manual.")
+]
+Effort = Annotated[
+    str | None,
+    Option(help="quick, standard (default), thorough; or paper, for a published method."),
+]
+Minutes = Annotated[float | None, Option(help="Instead, fit each training into this time.")]
+Spacing = Annotated[
+    str | None, Option(metavar="MM", help="For files that carry none: 0.5, or 0.5x0.5x2.")
+]
+Seed = Annotated[int | None, Option(help="Default 0.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Threads = Annotated[int | None, Option(help="CPU threads. Default: the cores granted.")]
+Encoder = Annotated[str | None, Option(help="A timm model, or none.")]
+Weights = Annotated[
+    str | None, Option(help="A folder with the encoder's model.safetensors, or none.")
+]
+Plan = Annotated[Path | None, Option(help="Start from a saved plan.json.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting of the plan.")
+]
+
+
+def for_python(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as the keywords of its Python function."""
+    readers: dict[str, Callable[[Any], Any]] = {
+        "spacing": _spacing,
+        "order": _order,
+        "series": lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        "settings": lambda texts: dict(map(_setting, texts)),
+        "vary": lambda texts: dict(map(_candidates, texts)),
+    }
+    return {
+        name: readers[name](value) if name in readers else value
+        for name, value in given.items()
+        if value not in (None, (), [])
+    }
+
+
+def _spacing(text: str) -> list[float]:
+    # Commas separate only where there are decimal points: "0,5" is a half to many.
+    parts = re.split(r"[x×,\s]+" if "." in text else r"[x×\s]+", text.strip().lower())
+    try:
+        return [float(part) for part in parts]
+    except ValueError:
+        raise BadParameter(
+            f"'{text}' is not like 0.5 or 0.5x0.5x2.", param_hint="--spacing"
+        ) from None
+
+
+def _order(texts: list[str]) -> str | dict[str, str]:
+    named = [re.fullmatch(r"([^,=<>]+)=(.*)", text) for text in texts]
+    if len(texts) > 1 and not all(named):
+        raise BadParameter("give each its target, as in oedema=no,yes.", param_hint="--order")
+    return {match[1].strip(): match[2] for match in named if match} or texts[0]
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise BadParameter(f"'{text}' is not like steps=500.", param_hint="--set or --vary")
+    return key.strip(), _value(value)
+
+
+def _candidates(text: str) -> tuple[str, Any]:
+    """1,2 and [1,2] are two values; [1,2],[3] and [[1,2],[3]] are two lists."""
+    key, values = _setting(text)
+    if isinstance(values, str):
+        listed = _value(f"[{values}]")
+        return key, listed if isinstance(listed, list) else list(map(_value, values.split(",")))
+    return key, values if isinstance(values, list) else [values]
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text.strip()

@@ -1,0 +1,200 @@
+"""The planner for classes and grades: a pure function from measurements and work to a plan."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewscan.cohort.appearance import POSES
+from fewscan.cohort.cases import Case
+from fewscan.cohort.fingerprint import ScanFacts
+from fewscan.planning.classification_settings import Target
+from fewscan.planning.draft import Decision, Draft
+from fewscan.planning.poses import is_usual, tells_classes
+from fewscan.planning.scans import is_ct, plan_input, plan_landmarks
+from fewscan.planning.settings import DEFAULT_ENCODER
+
+DEFAULT_PROBE = "vit_small_patch14_dinov2.lvd142m"
+SMALLEST_PROBED = 112
+"""The probe enlarges smaller views to this side."""
+MOST_PROBED = 3000
+"""Labelled exams that the probe is fitted to; with more, fine-tuning wins anyway."""
+
+# What two CPU cores afford at the standard effort.
+_TRAINED_PIXELS = 1.3e9
+_PROBED_PIXELS = 4e8
+_PIXELS_A_STEP = 16 * 224**2
+_PIXELS_AN_EXAM = 4e5
+_SIDES = (48, 192, 448)  # the least; the least that a larger scan shrinks to; the most
+_MOST_SLICES = 48
+_MOST_PASSES = 200  # over the training scans; more teaches nothing new
+
+
+@dataclass(frozen=True, eq=False)
+class Exam:
+    """What the planner knows of one exam. Tuples have an entry for each series."""
+
+    case: Case
+    facts: tuple[ScanFacts, ...]
+    shapes: np.ndarray
+    """(series, 3), as (slice, row, column); without dark margins if `round_field`."""
+    spacings: np.ndarray
+    round_field: bool
+    sketches: np.ndarray
+    """(poses, features)."""
+    classes: tuple[int | None, ...] = ()
+    """For each target, the index of its class. Empty or None where it has no label."""
+
+
+def plan_classification(
+    exams: Sequence[Exam],
+    targets: Sequence[Target],
+    series: tuple[str, ...],
+    work: float,
+    fixed: Mapping[str, Decision],
+) -> Draft:
+    """Derive every setting that is not `fixed`. Test scans must not be among the `exams`.
+
+    `work` is a multiple of the standard effort.
+    """
+    draft = Draft(fixed)
+    scans = [facts for exam in exams for facts in exam.facts]
+    plan_input(draft, scans)
+    draft.decide("preprocessing.series", series, "As the files are named.")
+    _plan_normalisation(draft, exams, scans)
+    views, side = _plan_frame(draft, exams, scans[0], work)
+    _plan_augmentation(draft, exams, targets, is_ct(scans))
+    _plan_network(draft, exams, views * max(side, SMALLEST_PROBED) ** 2, work)
+    _plan_schedule(draft, len(exams), views * side**2, work)
+    graded = all(target.graded for target in targets)
+    reason = "Rare classes are shown more often than they occur, so that they are learnt."
+    draft.decide("sampling.balance", 0.25 if graded else 0.5, reason)
+    reason = (
+        "The median grade has the least expected error." if graded else "Classes have no order."
+    )
+    draft.decide("inference.decision", "median" if graded else "likeliest", reason)
+    return draft
+
+
+def _plan_normalisation(draft: Draft, exams: Sequence[Exam], scans: Sequence[ScanFacts]) -> None:
+    centres = {exam.case.centre.casefold() for exam in exams} - {""}
+    if all(is_ct(series) for series in zip(*(exam.facts for exam in exams), strict=True)):
+        proposal, reason = "ct", "The values look like Hounsfield units, which are absolute."
+    elif len(centres) > 1 and not any(scan.colour for scan in scans):
+        proposal, reason = "nyul", f"The scans come from {len(centres)} centres."
+    else:
+        proposal, reason = "percentiles", "Values have no fixed scale, so each scan gets its own."
+    if draft.decide("preprocessing.normalisation", proposal, reason) == "nyul":
+        channels = max(scan.channels for scan in scans)
+        measured = [
+            [row for facts in exam.facts for row in facts.landmarks * (channels // facts.channels)]
+            for exam in exams
+        ]
+        plan_landmarks(draft, measured)
+
+
+def _plan_frame(
+    draft: Draft, exams: Sequence[Exam], first: ScanFacts, work: float
+) -> tuple[int, float]:
+    """Returns the views of an exam, and the mean side of each."""
+    shapes = np.concatenate([exam.shapes for exam in exams])
+    spacings = np.concatenate([exam.spacings for exam in exams])
+    field = np.percentile(shapes * spacings, 95, axis=0, method="lower")
+    native, flat = field / np.median(spacings, axis=0), shapes[:, 0].max() == 1
+    channels = draft.decisions["preprocessing.channels"].value
+    layout, reason = "2.5d", "A pretrained 2D encoder sees three slices at a time, as colours."
+    if flat or channels > 1:
+        layout, reason = "2d", "The scans are single images, or have several channels."
+    layout = draft.decide("preprocessing.layout", layout, reason)
+    together = 3 if layout == "2.5d" else 1
+    most = _MOST_SLICES * together / 3 / math.sqrt(len(exams[0].facts))
+    slices = together * (1 if flat else math.ceil(np.clip(native[0], 2, most) / together - 0.01))
+    slices = draft.decide("preprocessing.slices", slices, "Covers the scans, within the budget.")
+    views = len(exams[0].facts) * max(1, slices // together)
+
+    own = math.sqrt(native[1] * native[2])
+    side = min(own, max(own / 2, _SIDES[1]), _SIDES[2], math.sqrt(_PIXELS_AN_EXAM / views))
+    side = max(side * min(1, work**0.2), min(own, 96), _SIDES[0])
+    proportions = field[1:] / math.sqrt(field[1] * field[2])
+    size = tuple(max(32, 16 * round(side * each / 16)) for each in proportions)
+    reason = f"Scans are about {native[1]:.0f} x {native[2]:.0f} pixels; large ones are halved."
+    size = draft.decide("preprocessing.size", size, reason)
+
+    is_round = np.mean([exam.round_field for exam in exams]) > 0.9
+    draft.decide("preprocessing.trim", bool(is_round), "Only around a camera's round field.")
+    are_crops = (
+        not is_round and native[1:].max() <= _SIDES[1] and np.ptp(shapes[:, 1:], axis=0).any()
+    )
+    if first.unit == "mm" or are_crops:
+        pixel, gap = (field[1:] / size).max(), field[0] / slices
+        reason = "Size may tell classes apart, so every scan gets the same scale."
+        draft.decide("preprocessing.pixel", float(f"{pixel:.4g}"), reason)
+        keeps_depth = not flat and layout != "stack"
+        draft.decide("preprocessing.gap", float(f"{gap:.4g}") if keeps_depth else None, reason)
+    return views, math.sqrt(math.prod(size))
+
+
+def _plan_augmentation(
+    draft: Draft, exams: Sequence[Exam], targets: Sequence[Target], ct: bool
+) -> None:
+    telling = {
+        pose
+        for index, target in enumerate(targets)
+        if len(known := [e for e in exams if e.classes and e.classes[index] is not None]) > 3
+        for pose in range(1, len(POSES))
+        if tells_classes(
+            np.array([exam.sketches for exam in known]),
+            np.eye(len(target.classes))[np.array([exam.classes[index] for exam in known])],
+            [exam.case.group for exam in known],
+            pose,
+        )
+    }
+    sketches = np.array([exam.sketches for exam in exams])
+    free = {p for p in range(1, len(POSES)) if POSES[p] == "mirrored" or is_usual(sketches, p)}
+    free -= telling
+    reason = "Only poses that occur among the scans, and do not tell the classes apart."
+    reason += "".join(f" A scan's class may change if {POSES[pose]}." for pose in sorted(telling))
+    axes = tuple(pose - 1 for pose in sorted(free) if POSES[pose] != "turned")
+    mirror = draft.decide("augmentation.mirror", axes, reason)
+    draft.decide("augmentation.any_angle_share", float(free >= {2, 3, 4}), reason)
+    draft.decide("inference.mirrored", 2 in mirror, "Only a mirror that was seen in training.")
+    reason = "Few labelled scans must stand for many poses."
+    draft.decide_all(reason, "augmentation", rotation=30.0 if 1 in mirror else 12.0, shift=0.05)
+    sized = "preprocessing.pixel" in draft.decisions
+    reason = "Physical size is information, so it barely changes." if sized else reason
+    draft.decide_all(reason, "augmentation", scale=1.05 if sized else 1.15, stretch=1.04)
+    reason = "Hounsfield units vary little." if ct else "Contrast and shading vary between scans."
+    draft.decide("augmentation.intensity", 0.2 if ct else 0.6, reason)
+
+
+def _plan_network(draft: Draft, exams: Sequence[Exam], probed_pixels: float, work: float) -> None:
+    reason = "A pretrained encoder needs far fewer labels and steps."
+    encoder = draft.decide("network.encoder", DEFAULT_ENCODER, reason)
+    pretrained = draft.decide("network.pretrained", True, reason)
+    draft.decide("network.deepest", 16, "The last layers cost most, and suit scans least.")
+    draft.decide("network.pooling", "mean-max", "A finding may be spread out, or in one spot.")
+    draft.decide("network.dropout", 0.2, "Few labels are soon learnt by heart.")
+    labelled = min(sum(bool(exam.classes) for exam in exams), MOST_PROBED)
+    spare = int(work * _PROBED_PIXELS / probed_pixels) - labelled
+    probe, reason = DEFAULT_PROBE, "Frozen features win with the fewest labels, and blend well."
+    if not (encoder and pretrained):
+        probe, reason = "", "No pretrained weights are used."
+    elif spare < 0:
+        probe, reason = "", "Frozen features of this many scans would cost too much."
+    most = spare if draft.decide("network.probe", probe or None, reason) else int(8000 * work)
+    reason = "As many as can be labelled between the rounds within the budget."
+    draft.decide("sampling.most_unlabelled", max(most, 100), reason)
+    draft.decide("sampling.use_unlabelled", True, "Any scan without a label is unlabelled data.")
+
+
+def _plan_schedule(draft: Draft, exams: int, pixels: float, work: float) -> None:
+    batch = 2 * int(np.clip(round(_PIXELS_A_STEP / pixels / 2), 4, 8))
+    batch = draft.decide("sampling.batch", batch, "Smaller for large scans, to get more steps.")
+    steps = work * min(_TRAINED_PIXELS / pixels, _MOST_PASSES * max(exams, 100), 48_000) / batch
+    draft.decide("schedule.steps", max(60, int(round(steps, -1))), "What the effort affords.")
+    reason = "Suits short runs: a brief warm-up, then a linear fall."
+    draft.decide_all(
+        reason, "schedule", optimiser="muon", rate=1e-3, weight_decay=0.05, warmup=0.06
+    )
+    draft.decide("schedule.averaging", 0.99, "Averaged weights give steadier pseudo-labels.")

@@ -1,0 +1,76 @@
+"""From a target's probabilities to its class, and for grades to a score and a direction."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fewscan.networks.heads import grade_thresholds, score_targets
+from fewscan.planning.classification_settings import Target
+from fewscan.planning.settings import Settings, Share
+
+
+class WorkingPoint(Settings):
+    """The finding is called where its probability reaches the threshold."""
+
+    positive: int
+    """An index into the classes. Of grades, the finding is this one or any above."""
+    threshold: Share
+
+
+def finding(target: Target, positive: int) -> np.ndarray:
+    """bool, (classes,)."""
+    indices = np.arange(len(target.classes))
+    return np.asarray(indices >= positive if target.graded else indices == positive)
+
+
+def threshold_for(positives: np.ndarray, sensitivity: float) -> float:
+    """The threshold that a new positive case reaches with at least this chance.
+
+    It is the k-th lowest of the n held-out ones, k = ⌊(1 − sensitivity)(n + 1)⌋; with too few
+    for that, the lowest.
+    """
+    rank = math.floor((1 - sensitivity) * (len(positives) + 1) + 1e-9)
+    return float(np.sort(positives)[min(max(rank, 1), len(positives)) - 1] * (1 - 1e-4))
+
+
+def median_grade(probabilities: np.ndarray) -> tuple[int, float]:
+    """The grade, and the median itself if each grade k spans k − ½ to k + ½."""
+    reached = np.cumsum(probabilities) / probabilities.sum()
+    grade = int(np.searchsorted(reached, 0.5))
+    return grade, float(
+        grade + 0.5 - (reached[grade] - 0.5) * probabilities.sum() / probabilities[grade]
+    )
+
+
+def direction_of(score: float, thresholds: Sequence[float]) -> float:
+    """OR-DGN's: the score, less the middle of its interval. Intervals are closed on the left."""
+    return score - score_targets(thresholds)[int(np.searchsorted(thresholds, score, "right"))]
+
+
+def describe(
+    target: Target,
+    probabilities: np.ndarray,
+    score: float | None,
+    rule: str,
+    thresholds: Sequence[float],
+    point: WorkingPoint | None,
+) -> dict[str, Any]:
+    """A target's columns of predictions.csv. `score` is the network's own, if it has one."""
+    allowed = probabilities + 1e-30
+    if point:
+        positive = finding(target, point.positive)
+        allowed = allowed * (positive == (probabilities[positive].sum() >= point.threshold))
+    index = median_grade(allowed)[0] if rule == "median" else int(allowed.argmax())
+    row: dict[str, Any] = {target.name: target.classes[index]}
+    for name, probability in zip(target.classes, probabilities.tolist(), strict=True):
+        row[f"{target.name}_p_{name}"] = min(probability, 1.0)
+    if target.graded:
+        if score is None:
+            score = median_grade(probabilities)[1]
+            direction = score - index
+        else:
+            direction = direction_of(score, grade_thresholds(thresholds, len(target.classes)))
+        row |= {f"{target.name}_score": score, f"{target.name}_direction": direction}
+    return row

@@ -1,0 +1,148 @@
+"""All that is settled before training starts, and so all that can be refused then."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from fewscan.errors import InputError, Problems
+from fewscan.methods import CLASSIFICATION
+from fewscan.methods.base import PAPER
+from fewscan.methods.classification import ClassificationMethod
+from fewscan.networks.build import build_classifier, build_probe
+from fewscan.planning.classification import DEFAULT_PROBE, plan_classification
+from fewscan.planning.classification_settings import ClassificationPlan
+from fewscan.planning.conflicts import check_classification
+from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan
+from fewscan.planning.settings import EFFORTS
+from fewscan.preprocessing.framing import resampled_shape
+from fewscan.tasks.classify.dataset import Dataset, exam_digest, load_dataset
+from fewscan.tasks.classify.decisions import finding
+from fewscan.tasks.classify.model import ClassificationModel, Description
+from fewscan.tasks.classify.targets import findings
+from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
+from fewscan.tasks.request import Choices, Request
+from fewscan.training.hardware import choose_hardware
+
+_OWN_OPTIONS = ("target", "series", "positive", "sensitivity")
+_STANDARD_MINUTES = 15  # what the standard effort may take on two cores
+
+
+@dataclass(frozen=True)
+class Setup:
+    dataset: Dataset
+    plan: ClassificationPlan
+    saved: SavedPlan
+    method: ClassificationMethod
+    model: ClassificationModel
+    findings: dict[str, int]
+
+
+def set_up(request: Request) -> Setup:
+    own = (*_OWN_OPTIONS, *(["order"] if request.task == "grade" else []))
+    choices, dataset = preflight(request, own, CLASSIFICATION, load_dataset)
+    if choices.method.needs_grades and request.task != "grade":
+        raise InputError(f"{choices.name} learns the order of grades. Use it with train grade.")
+    draft = choices.draft(partial(_plan, request, dataset))
+    if choices.effort == PAPER and "schedule.steps" not in choices.fixed:
+        draft.decisions["schedule.steps"] = _paper_steps(draft, choices, dataset)
+    plan = draft.finish(ClassificationPlan)
+    check_classification(plan, dataset.targets, choices.method.outputs)
+    if plan.network.frozen and not choices.method.takes_features:
+        raise InputError(f"{choices.name} cannot train on frozen features. Leave frozen out.")
+    if plan.inference.checks:  # validation chooses the model, so it is never trained on
+        dataset = replace(dataset, split=replace(dataset.split, drawn=False))
+    positives = findings(request, dataset.targets)
+    _check_scans(request, choices, dataset, plan, positives)
+    identity = dataset.digest(), positives, request.own.get("sensitivity")
+    saved = saved_plan(request, choices, plan, draft, identity)
+    method = choices.method(plan, dataset.targets)
+    return Setup(
+        dataset, plan, saved, method, _model(request, plan, dataset, saved.seed), positives
+    )
+
+
+def _plan(request: Request, dataset: Dataset, effort: str, fixed: Decisions) -> Draft:
+    folder = Path(request.weights) if request.weights not in (None, "none") else None
+    if folder and not (folder / DEFAULT_PROBE).is_dir():
+        reason = f"The folder of --weights has no subfolder {DEFAULT_PROBE}."
+        fixed = {"network.probe": Decision(None, reason)} | fixed
+    work = EFFORTS[effort]
+    if request.minutes and not request.effort:
+        work = min(request.minutes / _STANDARD_MINUTES, EFFORTS["thorough"])
+    exams = [dataset.exams[case] for case in dataset.split.final_train]
+    return plan_classification(exams, dataset.targets, dataset.series, work, fixed)
+
+
+def _paper_steps(
+    draft: Draft, choices: Choices[ClassificationMethod], dataset: Dataset
+) -> Decision:
+    method = choices.method
+    rows = draft.decisions["sampling.batch"].value // (1 + method.needs_unlabelled)
+    steps = method.epochs * math.ceil(len(dataset.labelled(dataset.split.train)) / rows)
+    return Decision(steps, f"The paper's {method.epochs} epochs.")
+
+
+def _check_scans(
+    request: Request,
+    choices: Choices[ClassificationMethod],
+    dataset: Dataset,
+    plan: ClassificationPlan,
+    positives: dict[str, int],
+) -> None:
+    problems, split, framing = Problems(), dataset.split, plan.preprocessing
+    if framing.series != dataset.series:
+        problems.add(f"The plan is for the series {list(framing.series)}. Give them as --series.")
+    for case, exam in dataset.exams.items():
+        for path, shape, step in zip(
+            dataset.files[case.name], exam.shapes, exam.spacings, strict=False
+        ):
+            with problems.gather():
+                resampled_shape(shape, step, framing, path)
+    has_unlabelled = plan.sampling.use_unlabelled and not all(map(dataset.is_labelled, split.train))
+    if choices.method.needs_unlabelled and not has_unlabelled:
+        problems.add(
+            f"{request.scans}: {choices.name} learns from training scans that have no label, and "
+            "has none to use. Add some, or choose --method mrsl."
+        )
+    held_out = dataset.one_hot(split.validation) if "sensitivity" in request.own else []
+    for target, labels in zip(dataset.targets, held_out, strict=False):
+        if (
+            target.name in positives
+            and not labels[:, finding(target, positives[target.name])].any()
+        ):
+            problems.add(
+                f"--sensitivity needs validation scans with the finding, and {target.name} has "
+                "none. Label more patients who have it."
+            )
+    problems.raise_any()
+
+
+def _model(
+    request: Request, plan: ClassificationPlan, dataset: Dataset, seed: int
+) -> ClassificationModel:
+    network, framing, targets = plan.network, plan.preprocessing, dataset.targets
+    own, probed = (
+        pretrained_weights(name if network.pretrained else None, request.weights)
+        for name in (network.encoder, network.probe)
+    )
+    torch.default_generator.manual_seed(seed)
+    classifier = build_classifier(network, framing, plan.crop, targets, own)
+    probe = build_probe(network.probe, framing, targets, probed) if network.probe else None
+    hardware = choose_hardware(request.device, request.threads, plan.schedule.precision)
+    if hardware.device.type == "cpu" and framing.layout == "3d":
+        # In bfloat16, PyTorch 2.14's CPU conv3d gives wrong gradients for features two slices deep.
+        hardware = replace(hardware, bfloat16=False)
+    description = Description(
+        targets=targets,
+        preprocessing=framing,
+        network=network,
+        inference=plan.inference,
+        blend=((1.0, 0.0) if probe is None else (0.55, 0.55),) * len(targets),
+    )
+    model = ClassificationModel(description, classifier, probe, hardware)
+    taught = dataset.labelled(dataset.split.final_train)
+    model.taught = frozenset(exam_digest(dataset.exams[case]) for case in taught)
+    return model
