@@ -7,9 +7,19 @@ import platform
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from fewscan.io.outputs import write_csv
+from fewscan.metrics.intervals import auc_by_patient
 
 FOLDERS = {"acdc": ("images", "labels"), "hippocampus": ("imagesTr", "labelsTr")}
+GRADED = {
+    "knee": ("knee-xray", ["grade"]),
+    "idrid": ("idrid-grading", ["retinopathy", "oedema"]),
+    "lidc": ("lidc-nodules", ["malignancy"]),
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,11 @@ def run_fewscan(*arguments):
     return timed("-m", "fewscan", *arguments)
 
 
+def rows_of(table):
+    with table.open() as file:
+        return list(csv.DictReader(file))
+
+
 def link_files(source, names, target):
     target.mkdir(parents=True, exist_ok=True)
     for name in names:
@@ -47,8 +62,7 @@ def train_and_score(data, patients, split, work, options):
     Returns the training command's cost, and metrics.json's Dice entries.
     """
     scans, masks = (data / folder for folder in FOLDERS[data.name])
-    with (data / "cases.csv").open() as file:
-        rows = list(csv.DictReader(file))
+    rows = rows_of(data / "cases.csv")
     known = [r["case"] for r in rows if r["labelled_at"] and int(r["labelled_at"]) <= patients]
     scored = [row["case"] for row in rows if row["split"] == split]
     labels, new = link_files(masks, known, work / "masks"), link_files(scans, scored, work / "new")
@@ -59,6 +73,76 @@ def train_and_score(data, patients, split, work, options):
     run_fewscan("evaluate", results, "--labels", truth, *cases, "-o", scores)
     entries = json.loads((scores / "metrics.json").read_text())["scores"]
     return cost, [entry for entry in entries if entry["metric"] == "dice"]
+
+
+def train_and_grade(data, run, work, options):
+    """Train a `run` such as knee-fifth, then predict and score the test split.
+
+    "all" trains on the validation split too. "fifth" has the labels of the rows with in_fifth = 1,
+    and the other training scans unlabelled. Returns the training command's cost, and the first
+    target's and the joint scores by metric.
+    """
+    name, budget = run.split("-")
+    folder, targets = data / GRADED[name][0], GRADED[name][1]
+    rows, labels = rows_of(folder / "cases.csv"), []
+    tested = [row for row in rows if row["split"] == "test"]
+    for row in rows:
+        is_test = row["split"] == "test"
+        link = work / ("new" if is_test else "scans") / row["image"]
+        if is_test or budget == "all" or row["split"] == "train":
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to((folder / row["image"]).resolve())
+            if not is_test:
+                is_known = budget == "all" or row["in_fifth"] == "1"
+                labels.append(row | dict.fromkeys([] if is_known else targets, ""))
+    # The user's own test scans are checked for copies in training; here that is done beforehand.
+    held_out = {(folder / row["image"]).read_bytes() for row in tested}
+    for row in [row for row in labels if (folder / row["image"]).read_bytes() in held_out]:
+        labels.remove(row)
+        (work / "scans" / row["image"]).unlink()
+    columns = ["image", *(["patient"] if "patient" in rows[0] else []), *targets]
+    write_csv(work / "labels.csv", columns, labels)
+    write_csv(work / "truth.csv", columns, tested)
+
+    model, results, wanted = work / "model", work / "results", [f"--target={t}" for t in targets]
+    cost = run_fewscan(
+        "train",
+        "grade",
+        work / "scans",
+        "--labels",
+        work / "labels.csv",
+        *wanted,
+        "-o",
+        model,
+        *options,
+    )
+    run_fewscan("predict", model, work / "new", "-o", results)
+    run_fewscan("evaluate", results, "--labels", work / "truth.csv", "-o", work / "scores")
+    entries = json.loads((work / "scores" / "metrics.json").read_text())["scores"]
+    scores = {
+        e["metric"]: e for e in entries if not e["class"] and e["target"] in (targets[0], None)
+    }
+    scores["steps"] = json.loads((model / "plan.json").read_text())["settings"]["schedule.steps"][
+        "value"
+    ]
+    if name == "lidc":
+        scores["malignant_auc"] = malignant_auc(rows_of(results / "predictions.csv"), tested)
+    return cost, scores
+
+
+def malignant_auc(predictions, truth):
+    """Ratings 4 and 5 against 1 and 2, by P(4) + P(5) given that the rating is not 3."""
+    chances = {r["image"]: [float(r[f"malignancy_p_{k}"]) for k in "1245"] for r in predictions}
+    kept = [row for row in truth if row["malignancy"] != "3"]
+    found = np.array([chances[row["image"]] for row in kept])
+    positive = np.array([row["malignancy"] in "45" for row in kept])
+    patients = np.array([row["patient"] for row in kept])
+    return asdict(auc_by_patient(found[:, 2:].sum(axis=1) / found.sum(axis=1), positive, patients))
+
+
+def interval_text(entry):
+    spread = "" if entry["low"] is None else f" ({entry['low']:.3f} to {entry['high']:.3f})"
+    return f"{entry['value']:.3f}{spread}"
 
 
 def dice_text(entry):

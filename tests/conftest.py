@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import fewscan
+from fewscan.tasks.classify import phantoms
 from fewscan.tasks.segment.phantoms import write_phantoms
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -19,6 +20,16 @@ def train_on(folder, output, *, steps=12, settings=None, **options):
     settings = {"steps": steps} | (settings or {})
     return fewscan.train(
         "segment", folder / "scans", output=output, settings=settings, **defaults | options
+    )
+
+
+def classify_on(folder, output, *, task="classify", steps=6, settings=None, **options):
+    """The same, on a folder with scans/ and labels.csv."""
+    defaults = {"labels": folder / "labels.csv", "target": "finding"}
+    defaults |= {"encoder": "none", "device": "cpu"}
+    settings = {"steps": steps} | (settings or {})
+    return fewscan.train(
+        task, folder / "scans", output=output, settings=settings, **defaults | options
     )
 
 
@@ -38,4 +49,11 @@ def rings(tmp_path_factory):
 def ring_model(rings, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     train_on(rings, folder, steps=500, settings=SMALL | {"batch": 8})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def spots(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spots")
+    phantoms.write_phantoms(folder, labelled=30, unlabelled=15, test=24)
     return folder

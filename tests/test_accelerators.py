@@ -6,11 +6,12 @@ import families
 import numpy as np
 import pytest
 import torch
-from conftest import SMALL, train_on
+from conftest import SMALL, classify_on, train_on
 
 import fewscan
-from fewscan.methods import SEGMENTATION
+from fewscan.methods import CLASSIFICATION, SEGMENTATION
 from fewscan.methods.base import Method
+from fewscan.tasks.classify.phantoms import GRADES
 from fewscan.tasks.segment.phantoms import write_phantoms
 from fewscan.training.loop import Trainer
 
@@ -38,6 +39,18 @@ def test_methods_learn_in_3d(method, tmp_path):
     model = train_on(tmp_path, tmp_path / "model", steps=800, method=method, device=DEVICE)
     assert model.description.preprocessing.layout == "3d"
     assert dice_of(tmp_path / "model") > 0.7
+
+
+@pytest.mark.parametrize("method", CLASSIFICATION)
+def test_each_method_learns_grades(method, spots, tmp_path):
+    options = {"task": "grade", "target": "severity", "order": GRADES, "device": DEVICE}
+    settings = {"optimiser": "adamw", "rate": 2e-3, "pooling": "mean-max", "frozen": False}
+    model = classify_on(spots, tmp_path, steps=400, method=method, settings=settings, **options)
+    scores = json.loads((tmp_path / "metrics.json").read_text())["scores"]
+    assert next(entry["value"] for entry in scores if entry["metric"] == "qwk") > 0.5
+    scan = spots / "scans" / "phantom_050.png"
+    on_cpu = fewscan.load(tmp_path, device="cpu").predict(scan)
+    assert model.predict(scan)["severity_score"] == pytest.approx(on_cpu["severity_score"], abs=0.1)
 
 
 def test_a_model_predicts_alike_on_the_cpu_and_the_gpu(rings, ring_model):

@@ -112,6 +112,16 @@ def test_validation_patients_are_drawn_from_five_up(patients, held_out):
     assert (len(split.validation), len(split.final_train)) == (held_out, patients)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_stratified_draw_shares_out_rare_classes_and_spares_the_last(seed):
+    sizes = {"common": 80, "scarce": 10, "rare": 2, "single": 1}
+    classes = {f"{name}{n}": [name] for name, size in sizes.items() for n in range(size)}
+    cases = [Case(name, Path()) for name in classes]
+    split = split_cases(cases, classes, {name: name for name in classes}, seed, classes)
+    held = [classes[case.name][0] for case in split.validation]
+    assert [held.count(name) for name in sizes] == [16, 2, 1, 0]
+
+
 def test_the_users_own_validation_patients_are_never_trained_on():
     cases = [Case(str(n), Path(), split="val" if n < 2 else "train") for n in range(9)]
     names = {case.name: case.name for case in cases}

@@ -11,20 +11,24 @@ _SAMPLES = (16, 96, 96)
 def lit_box(voxels: np.ndarray) -> tuple[slice, slice]:
     """The rows and columns of (channels, slice, row, column) within its dark margins."""
     brightest = voxels.max(axis=(0, 1))
-    low, high = np.percentile(brightest[::4, ::4], [1, 90])
+    low, high = np.percentile(brightest[::8, ::8], [1, 90])
     lit = brightest > low + 0.15 * (high - low)
-    rows, columns = (np.flatnonzero(lit.mean(axis=axis) > 0.02) for axis in (1, 0))
+    rows, columns = (
+        np.flatnonzero(np.count_nonzero(lit, axis) > 0.02 * lit.shape[axis]) for axis in (1, 0)
+    )
     if len(rows) < 2 or len(columns) < 2 or low > 0.2 * high:
         return slice(None), slice(None)
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
-def has_round_field(voxels: np.ndarray) -> bool:
-    """As a fundus camera gives: lit from edge to edge one way, but dark in the corners."""
-    part = voxels[(..., *lit_box(voxels))].max(axis=(0, 1))
-    reach, side = max(np.divide(part.shape, voxels.shape[2:])), max(1, min(part.shape) // 25)
+def round_field(voxels: np.ndarray) -> np.ndarray | None:
+    """The lit part, if as from a fundus camera: edge to edge one way, but dark in the corners."""
+    part = voxels[(..., *lit_box(voxels))]
+    coarse = part[..., ::4, ::4].max(axis=(0, 1))
+    reach, side = max(np.divide(part.shape, voxels.shape)[2:]), max(1, min(coarse.shape) // 25)
     ends = np.r_[:side, -side:0]
-    return bool(reach > 0.85 and np.median(part[np.ix_(ends, ends)]) < 0.2 * np.median(part))
+    has_dark_corners = np.median(coarse[np.ix_(ends, ends)]) < 0.2 * np.median(coarse)
+    return part if reach > 0.85 and has_dark_corners else None
 
 
 def sketches(volume: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def measure_scan(scan: Scan) -> ScanFacts:
 
 def landmarks(values: np.ndarray) -> np.ndarray:
     """The 1st, 10th, 20th, …, 90th and 99th percentiles, without a constant background."""
-    sample = sample_values(values)
+    sample = sample_values(values, 50_000)
     is_background = sample == sample.min()
     inside = sample[~is_background] if 0.01 < is_background.mean() < 1 else sample
     return np.percentile(inside, [1, *range(10, 100, 10), 99])

@@ -22,7 +22,7 @@ def read(path: Path, *, mask: bool = False) -> Scan:
         else:
             frames = ImageSequence.Iterator(image) if pages > 1 else [image]
             planes = [_pixels(frame, mask) for frame in frames]
-    voxels = np.stack(planes, axis=2, dtype=np.float32).transpose(3, 0, 1, 2)
+    voxels = np.stack(planes, axis=2).transpose(3, 0, 1, 2).astype(np.float32, order="C")
     return Scan(voxels, Grid(shape, PICTURE_AFFINE, "px"), colour=len(voxels) == 3)
 
 

@@ -33,7 +33,7 @@ class Probe(nn.Module):
         self.register_buffer("bias", torch.zeros(sum(classes)))
 
     def features(self, exams: Tensor, sizes: Tensor) -> Tensor:
-        """`sizes`, (batch, series, 3), are the scans' own within the frame."""
+        """`sizes`, (batch, series, 3), are the scans' lengths."""
         views = as_views(exams, self.layout)
         if (factor := SMALLEST_PROBED / max(views.shape[2:])) > 1:
             views = F.interpolate(views, scale_factor=factor, mode="bilinear")

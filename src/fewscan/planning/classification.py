@@ -78,11 +78,9 @@ def plan_classification(
 
 
 def _plan_normalisation(draft: Draft, exams: Sequence[Exam], scans: Sequence[ScanFacts]) -> None:
-    centres = {exam.case.centre.casefold() for exam in exams} - {""}
+    """Never Nyúl's unasked: matching each scan's top percentiles hides a small bright lesion."""
     if all(is_ct(series) for series in zip(*(exam.facts for exam in exams), strict=True)):
         proposal, reason = "ct", "The values look like Hounsfield units, which are absolute."
-    elif len(centres) > 1 and not any(scan.colour for scan in scans):
-        proposal, reason = "nyul", f"The scans come from {len(centres)} centres."
     else:
         proposal, reason = "percentiles", "Values have no fixed scale, so each scan gets its own."
     if draft.decide("preprocessing.normalisation", proposal, reason) == "nyul":
@@ -109,7 +107,11 @@ def _plan_frame(
     layout = draft.decide("preprocessing.layout", layout, reason)
     together = 3 if layout == "2.5d" else 1
     most = _MOST_SLICES * together / 3 / math.sqrt(len(exams[0].facts))
-    slices = together * (1 if flat else math.ceil(np.clip(native[0], 2, most) / together - 0.01))
+    depths = shapes[:, 0] * spacings[:, 0]
+    # Among stacks of very different depths, most would be little but padding.
+    keeps_depth = first.unit == "mm" and not flat and np.median(depths) > 0.6 * field[0]
+    wanted = native[0] if keeps_depth else 1.25 * np.median(shapes[:, 0])
+    slices = together * (1 if flat else math.ceil(np.clip(wanted, 2, most) / together - 0.01))
     slices = draft.decide("preprocessing.slices", slices, "Covers the scans, within the budget.")
     views = len(exams[0].facts) * max(1, slices // together)
 
@@ -130,8 +132,8 @@ def _plan_frame(
         pixel, gap = (field[1:] / size).max(), field[0] / slices
         reason = "Size may tell classes apart, so every scan gets the same scale."
         draft.decide("preprocessing.pixel", float(f"{pixel:.4g}"), reason)
-        keeps_depth = not flat and layout != "stack"
-        draft.decide("preprocessing.gap", float(f"{gap:.4g}") if keeps_depth else None, reason)
+        if keeps_depth and layout != "stack":
+            draft.decide("preprocessing.gap", float(f"{gap:.4g}"), reason)
     return views, math.sqrt(math.prod(size))
 
 

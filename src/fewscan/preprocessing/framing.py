@@ -29,6 +29,8 @@ class Placement:
     """The part of the reoriented scan that is used."""
     shape: tuple[int, ...]
     """That part's, after resampling."""
+    extent: tuple[float, ...]
+    """That part's lengths, in the model's unit."""
 
     def leave(self, values: np.ndarray) -> np.ndarray:
         """A map of the frame, on the scan's own grid."""
@@ -89,7 +91,8 @@ def _place(scan: Scan, settings: Framing, source: object) -> tuple[np.ndarray, P
     spacing = orientation.arrange(scan.grid.spacing) if settings.unit == "mm" else (1.0,) * 3
     shape = resampled_shape(part.shape[1:], spacing, settings, source)
     image = np.stack([resize(each, shape, cubic=True) for each in normalise(part, settings)])
-    placement = Placement(orientation, voxels.shape[1:], box, shape)
+    extent = tuple(np.multiply(part.shape[1:], spacing).tolist())
+    placement = Placement(orientation, voxels.shape[1:], box, shape, extent)
     return graham(image) if settings.graham else image, placement
 
 

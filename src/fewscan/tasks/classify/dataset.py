@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fewscan.cohort.appearance import has_round_field, lit_box, sketches
+from fewscan.cohort.appearance import round_field, sketches
 from fewscan.cohort.cases import Case, merge_cases, read_cases, split_by_patient
 from fewscan.cohort.files import find_images, name_clashes
 from fewscan.cohort.fingerprint import measure_scan, mismatches
@@ -122,8 +122,8 @@ def _survey(case: Case, paths: Sequence[Path], spacing: tuple[float, ...] | None
         facts = measure_scan(scan)
         orientation = facts.orientation.with_first(facts.thick_axis or 0)
         voxels = orientation.apply(scan.voxels)
-        is_round = scan.colour and voxels.shape[1] == 1 and has_round_field(voxels)
-        part = voxels[(..., *lit_box(voxels))] if is_round else voxels
+        lit = round_field(voxels) if scan.colour and voxels.shape[1] == 1 else None
+        part, is_round = voxels if lit is None else lit, lit is not None
         steps = orientation.arrange(scan.spacing)
         measured.append((facts, part.shape[1:], steps, is_round, sketches(part[len(part) // 2])))
     every, shapes, spacings, rounds, drawn = zip(*measured, strict=True)

@@ -50,7 +50,7 @@ class Framed:
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.array([placement.shape for placement in self.placements], np.float32)
+        return np.array([placement.extent for placement in self.placements], np.float32)
 
 
 class ClassificationModel(StoredModel):
