@@ -5,10 +5,11 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import pytest
 from conftest import SMALL
 
 import fewscan
-from fewscan.methods import SEGMENTATION
+from fewscan.methods import CLASSIFICATION, SEGMENTATION
 from fewscan.planning.segmentation_settings import SegmentationPlan
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -31,21 +32,16 @@ def test_the_python_example_runs(rings, tmp_path, monkeypatch):
     assert (tmp_path / "scores" / "report.html").exists()
 
 
-def test_every_setting_is_documented():
-    groups = [
-        field.annotation
-        for name, field in SegmentationPlan.model_fields.items()
-        if name != "method"
-    ]
-    groups += [method.Options for method in SEGMENTATION.values()]
-    found_in_the_data = {
-        "channels",
-        "colour",
-        "unit",
-        "array_order",
-        "array_flipped",
-        "architecture",
-    }
-    text = (DOCS / "segmentation.md").read_text() + (DOCS / "methods.md").read_text()
-    names = {name for group in groups for name in group.model_fields}
-    assert {name for name in names if f"`{name}`" not in text} == found_in_the_data
+@pytest.mark.parametrize(
+    ("task", "methods"), [("segmentation", SEGMENTATION), ("classification", CLASSIFICATION)]
+)
+def test_every_setting_and_method_is_documented(task, methods):
+    fields = methods["auto"].Plan.model_fields
+    groups = [field.annotation for name, field in fields.items() if name != "method"]
+    groups += [method.Options for method in methods.values()]
+    automatic = {"channels", "colour", "unit", "array_order", "array_flipped", "architecture"}
+    text = "".join(
+        (DOCS / f"{page}.md").read_text() for page in ("training", task, f"{task}-methods")
+    )
+    names = {name for group in groups for name in group.model_fields} | set(methods)
+    assert {name for name in names if f"`{name}`" not in text} <= automatic

@@ -75,6 +75,8 @@ class ORDGN(ClassificationMethod):
             | because("Unless it changes a grade.", "augmentation", mirror=mirror)
             | because("Where any pose occurs.", "augmentation", quarter_turns=turns)
         )
+        if cls.outputs == ("corn",):
+            decisions |= because("As CORN counts its outputs.", "inference", decision="median")
         if framing.slices > 1:
             return decisions | _for_volumes(planned)
         side = 1024 if effort == PAPER else 16 * round(max(framing.size) / _CROP_SHARE / 16)
