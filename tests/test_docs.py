@@ -10,7 +10,6 @@ from conftest import SMALL
 
 import fewscan
 from fewscan.methods import CLASSIFICATION, SEGMENTATION
-from fewscan.planning.segmentation_settings import SegmentationPlan
 
 DOCS = Path(__file__).parents[1] / "docs"
 

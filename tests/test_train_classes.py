@@ -3,10 +3,12 @@
 import csv
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import nibabel
 import numpy as np
+import openpyxl
 import pytest
 from conftest import classify_on, run
 from PIL import Image
@@ -148,6 +150,8 @@ def test_physical_size_tells_classes_apart(nodules, tmp_path):
     )
     assert (found.shape, found.affine.tolist()) == (scan.shape, scan.affine.tolist())
     assert 0.5 < found.get_fdata().max() <= 1
+    fewscan.predict(model, nodules / "scans" / "1.nii", output=tmp_path / "out", overwrite=True)
+    assert not list((tmp_path / "out").rglob("*.nii"))
     with pytest.raises(fewscan.InputError, match="far from"):
         model.predict(np.zeros((200, 200, 50)), 3)
 
@@ -199,6 +203,54 @@ def test_folders_name_the_classes_and_signs_stay_text(spots, tmp_path):
     metrics = fewscan.evaluate(tmp_path / "out", labels=tmp_path / "scans")
     assert metrics["confusion"]["class"]["classes"] == ["+", "-"]
     assert "not a measure of performance" in metrics["basis"]
+
+
+def tree(folder, *patterns):
+    rng = np.random.default_rng(0)
+    for pattern, number in product(patterns, range(3)):
+        path = folder / "scans" / pattern.format(number)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(255, size=(32, 32), dtype=np.uint8)).save(path)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested"),
+    [("{}/train", "{}/test"), ("{}", "test/{}"), ("knee/a. Training Set/{}", "knee/test_set/{}")],
+)
+def test_a_folder_called_test_is_never_trained_on(trained, tested, tmp_path):
+    tree(tmp_path, *(each.format(c) + "/{}.png" for each in (trained, tested) for c in "ab"))
+    model = classify_on(tmp_path, tmp_path / "model", labels=None, target=None, steps=1)
+    assert (model.classes, len(model.taught)) == ({"class": ("a", "b")}, 6)
+
+
+def test_ambiguous_folders_masks_and_codes_are_refused(tmp_path):
+    tree(tmp_path, *(f"{centre}/{c}/{{}}.png" for centre in "xy" for c in "ab"))
+    with pytest.raises(fewscan.InputError, match="either may be the classes"):
+        classify_on(tmp_path, tmp_path / "model", labels=None)
+    folder = tree(tmp_path / "masked", "p{}/t1.png", "p{}/seg.png")
+    write_rows(folder / "labels.csv", [{"id": f"p{n}", "finding": g} for n, g in enumerate("019")])
+    with pytest.raises(fewscan.InputError, match="seg may be masks"):
+        classify_on(folder, tmp_path / "model")
+    with pytest.raises(fewscan.InputError, match="jumps from 1 to 9"):
+        classify_on(folder, tmp_path / "model", task="grade", series="t1")
+    twice = run("train", "grade", folder, "--labels=a.csv", "--labels=b.csv", "-o", tmp_path / "m")
+    assert (twice.returncode, "give it once" in twice.stderr) == (2, True)
+
+
+def test_every_sheet_counts_and_signs_tell_columns_apart(spots, tmp_path):
+    book = openpyxl.Workbook()
+    for split in ("train", "test"):
+        sheet = book.create_sheet(split)
+        sheet.append(["Image Index", "Patient No", "split", "ER+", "ER-"])
+        for row in (row for row in rows_of(spots / "labels.csv") if row["split"] == split):
+            flag = {"spots": True, "clear": False}.get(row["finding"])
+            sheet.append([row["image"], row["patient"], split, flag, row["severity"]])
+    book.save(tmp_path / "labels.xlsx")
+    options = {"task": "grade", "labels": tmp_path / "labels.xlsx", "target": ["ER+", "ER-"]}
+    model = classify_on(spots, tmp_path / "model", order=GRADES, **options)
+    assert model.classes == {"ER+": ("False", "True"), "ER-": GRADES}
+    assert "24 scans of 24 patients" in (tmp_path / "model" / "metrics.json").read_text()
 
 
 def test_a_class_that_is_a_side_is_never_mirrored(tmp_path):
@@ -283,6 +335,8 @@ def test_the_probe_is_blended_stored_and_resumed_exactly(spots, tmp_path, monkey
         ({}, {"target": None}, "say which column.*'finding', 'severity'"),
         ({"image": "lost.png"}, {}, "no scan .* matches 'lost.png'"),
         ({"image": "phantom_001"}, {}, "'spots' for finding here, but 'clear' earlier"),
+        ({"image": "lost", "finding": "", "split": "test"}, {}, "matches 'lost'"),
+        ({"severity_score": "1"}, {"target": ["severity", "severity_score"]}, "Rename it"),
         ({}, {"target": "split"}, "only the class 'train'"),
         ({}, {"target": "patient"}, "too many to learn"),
         ({}, {"task": "grade", "target": "severity"}, "--order none,mild,severe"),

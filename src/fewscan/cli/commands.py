@@ -152,7 +152,7 @@ def evaluate(
         Path, Argument(help="A folder of masks, or a predictions.csv, from any tool.")
     ],
     labels: Annotated[
-        Path, Option(help="True masks; or a table of classes, or folders named by class.")
+        list[Path], Option(help="True masks; or a table of classes, or folders named by class.")
     ],
     output: Annotated[
         Path | None, Option("--output", "-o", help="The folder for the scores and the report.")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,15 +14,17 @@ Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
 Resume = Annotated[bool, Option("--resume", help="Carry on with an interrupted run.")]
+# Lists, so that a second one is refused, and does not silently replace the first.
 Labels = Annotated[
-    Path | None,
+    list[Path] | None,
     Option(
         help="A folder of masks, named like the scans; or a table of classes or grades. "
         "Leave it out if folders name the classes."
     ),
 ]
 Cases = Annotated[
-    Path | None, Option(help="A table of each scan's patient, centre and split (train, val, test).")
+    list[Path] | None,
+    Option(help="A table of each scan's patient, centre and split (train, val, test)."),
 ]
 Target = Annotated[list[str] | None, Option(help="A column of the labels. Repeat it for several.")]
 Order = Annotated[
@@ -33,7 +36,7 @@ Positive = Annotated[str | None, Option(help="The class that is the finding; a g
 Sensitivity = Annotated[
     float | None, Option(help="Set the threshold to reach this on validation scans: 0.9.")
 ]
-TestCentre = Annotated[str | None, Option(help="Hold this centre out as the test split.")]
+TestCentre = Annotated[list[str] | None, Option(help="Hold this centre out as the test split.")]
 Method = Annotated[
     str | None, Option(help="auto (default), supervised, or a published one; see the manual.")
 ]
@@ -61,6 +64,7 @@ Settings = Annotated[
 def for_python(given: dict[str, Any]) -> dict[str, Any]:
     """A command's options as the keywords of its Python function."""
     readers: dict[str, Callable[[Any], Any]] = {
+        **{name: partial(_once, name) for name in ("labels", "cases", "test_centre")},
         "spacing": _spacing,
         "order": _order,
         "series": lambda text: [name.strip() for name in text.split(",") if name.strip()],
@@ -72,6 +76,15 @@ def for_python(given: dict[str, Any]) -> dict[str, Any]:
         for name, value in given.items()
         if value not in (None, (), [])
     }
+
+
+def _once(name: str, values: list[Any]) -> Any:
+    if len(values) > 1:
+        raise BadParameter(
+            "give it once. Merge several tables into one, with the folder in each scan's name.",
+            param_hint=f"--{name.replace('_', '-')}",
+        )
+    return values[0]
 
 
 def _spacing(text: str) -> list[float]:

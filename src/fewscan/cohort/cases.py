@@ -1,5 +1,6 @@
 """What is known of each scan: its patient, centre and split."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,21 @@ from fewscan.errors import InputError, Problems, some
 from fewscan.io.tables import Row, plain_heading, read_table
 from fewscan.progress import log
 
-IMAGE_HEADINGS = ("image", "case", "imageid", "imagename", "caseid", "filename", "file", "scan")
+IMAGE_HEADINGS = (
+    *("image", "filename", "file", "imageid", "imagename", "imagepath", "filepath", "path"),
+    *("case", "caseid", "scan", "exam", "examid", "imageindex", "idcode", "id"),
+)
 _COLUMNS = {
     "image": IMAGE_HEADINGS,
-    "patient": ("patient", "patientid", "patients", "subject", "subjectid"),
+    "patient": (
+        "patient",
+        "patientid",
+        "patients",
+        "subject",
+        "subjectid",
+        "patientno",
+        "patientnumber",
+    ),
     "centre": ("centre", "center", "site"),
     "split": ("split",),
 }
@@ -48,7 +60,12 @@ def is_case_heading(heading: str) -> bool:
 
 
 def is_split_name(text: str) -> bool:
-    return text.casefold() in _SPLITS
+    return _split_name(text) in _SPLITS
+
+
+def _split_name(text: str) -> str:
+    """'a. Training Set' and 'training_data' are 'training'."""
+    return re.sub(r"^\w\. +|(?<=\w{3})[ _-]?(set|data|images)$", "", text.casefold())
 
 
 def read_cases(
@@ -91,9 +108,14 @@ def merge_cases(first: Sequence[Case], *later: Sequence[Case]) -> list[Case]:
 
 
 def splits_by_folder(names: Iterable[str]) -> dict[str, str]:
-    """Folders called val and test hold those splits, where one called train stands beside them."""
-    splits = {name: _SPLITS.get(name.split("/")[0].casefold(), "") for name in names}
-    return splits if "train" in splits.values() else {}
+    """Folders called train, val and test, at any depth, unless one of the last two holds all."""
+    splits = {
+        name: next(
+            filter(None, (_SPLITS.get(_split_name(part)) for part in name.split("/")[:-1])), ""
+        )
+        for name in names
+    }
+    return {} if set(splits.values()) in ({"val"}, {"test"}) else splits
 
 
 def _with_split_column(rows: list[Row]) -> list[Row]:
@@ -112,7 +134,7 @@ def _case(plain: Case, row: Row, where: str) -> Case:
     if not is_split_name(split):
         raise InputError(f"{where}: the split '{split}' is unknown. Use train, val or test.")
     patient, centre = row.cells.get("patient", ""), row.cells.get("centre", "")
-    return Case(plain.name, plain.path, patient, centre, _SPLITS[split.casefold()] or plain.split)
+    return Case(plain.name, plain.path, patient, centre, _SPLITS[_split_name(split)] or plain.split)
 
 
 def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None:

@@ -9,10 +9,12 @@ from fewscan.cohort.cases import is_split_name
 from fewscan.cohort.files import NameIndex
 from fewscan.errors import InputError, some
 from fewscan.io.formats import without_suffix
+from fewscan.progress import log
 
 Exams = dict[str, tuple[Path, ...]]
 """Each exam's files, in the order of the series."""
 _MOST_SERIES = 8
+_NO_SERIES = re.compile(r"seg|mask|label|^gt$|^roi$|^\d{1,3}$")
 
 
 def group_exams(images: dict[str, Path], series: Sequence[str]) -> tuple[Exams, dict[str, str]]:
@@ -24,14 +26,19 @@ def group_exams(images: dict[str, Path], series: Sequence[str]) -> tuple[Exams, 
         return {name: (path,) for name, path in images.items()}, {}
     found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     wanted = [name.casefold() for name in series]
+    others = []
     for name, path in images.items():
         if reading := next((r for r in _readings(name) if r[2] in wanted), None):
             found[reading[1]][reading[2]].append(path)
+        else:
+            others.append(name)
     if not found:
         raise InputError(
             f"No file belongs to the series {some(series, 8)} (found: {some(images)}). Name them "
             f"like {series[0]}/exam1.nii.gz, exam1/{series[0]}.nii.gz or exam1_{series[0]}.nii.gz."
         )
+    if others:
+        log.warning("Passed over, as in none of the series %s: %s.", some(series, 8), some(others))
     exams, faults = {}, {}
     for exam, files in sorted(found.items()):
         if odd := [name for name in wanted if len(files[name]) != 1]:
@@ -55,6 +62,12 @@ def guess_series(images: dict[str, Path], listed: Iterable[str]) -> tuple[str, .
         series = sorted(name for name, count in counts.items() if count > len(exams) / 2)
         plausible = 1 < len(series) <= _MOST_SERIES and not any(map(is_split_name, series))
         if plausible and _matches(exams, names) > len(names) / 2:
+            if doubtful := [name for name in series if _NO_SERIES.search(name)]:
+                raise InputError(
+                    f"Each name in the table stands for several files ({some(series, 8)}), but "
+                    f"{some(doubtful)} may be masks or single slices. Name the series to use, as "
+                    "in --series t1,t2; or give each file a row of its own, with its patient."
+                )
             return tuple(series)
     return ()
 

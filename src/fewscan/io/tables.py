@@ -28,21 +28,40 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
     """Read the wanted `columns`, each given with the headings it may have, best first.
 
     The first column must be there. The header is the row that names most of the columns, which
-    finds the separator and the sheet, and passes over titles.
+    finds the separator and the sheet, and passes over titles. Sheets alike are joined.
     """
     key = next(iter(columns))
-    best: tuple[dict[str, int], list[list[str]], int] | None = None
+    readings = []
     for rows in _readings(path):
-        for index, row in enumerate(rows[:50]):
-            places = _places(row, columns)
-            if key in places and (best is None or len(places) > len(best[0])):
-                best = places, rows, index
-    if best is None:
+        named = [(_places(row, columns), index) for index, row in enumerate(rows[:50])]
+        if headers := [each for each in named if key in each[0]]:
+            readings.append((*max(headers, key=lambda each: len(each[0])), rows))
+    if not readings:
         raise InputError(
             f"{path}: no column is headed {' or '.join(map(repr, columns[key][:2]))}. "
             "Add that heading above the scans' names."
         )
-    places, rows, header = best
+    best = max(readings, key=lambda reading: len(reading[0]))
+    sheets = readings if path.suffix.lower() in _SPREADSHEETS else [best]
+    table = [
+        row
+        for places, header, rows in sheets
+        if set(map(plain_heading, rows[header])) | {""}
+        == set(map(plain_heading, best[2][best[1]])) | {""}
+        for row in _rows(path, columns, places, header, rows)
+    ]
+    if not table:
+        raise InputError(f"{path}: there is no row beneath the header. Fill the table in.")
+    return table
+
+
+def _rows(
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    places: dict[str, int],
+    header: int,
+    rows: list[list[str]],
+) -> list[Row]:
     headings = [plain_heading(cell) for cell in rows[header]]
     names = [_as_typed(cell) for cell in rows[header]]
     doubled = [names[at] for at in places.values() if headings.count(headings[at]) > 1]
@@ -60,8 +79,6 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
         if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
             others = {name: texts[at] for at, name in enumerate(names) if at not in places.values()}
             table.append(Row(line, cells, others))
-    if not table:
-        raise InputError(f"{path}: there is no row beneath the header. Fill the table in.")
     return table
 
 
@@ -72,8 +89,8 @@ def number(text: str) -> float | None:
 
 
 def plain_heading(cell: str) -> str:
-    """A heading without what people vary: letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", cell.casefold())
+    """A heading without what people vary: letter case, spaces and punctuation, but a last sign."""
+    return re.sub(r"(?![-+]$)[\W_]", "", cell.strip().casefold())
 
 
 def _as_typed(cell: str) -> str:

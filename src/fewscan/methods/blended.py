@@ -47,7 +47,7 @@ class Blended(ClassificationMethod):
 
     search_space: ClassVar[dict[str, list[Any]]] = {
         "rate": [3e-4, 1e-3, 3e-3],
-        "intensity": [0.2, 0.6, 1.2],
+        "intensity": [0.1, 0.3, 0.8],
         "deepest": [16, 32],
     }
 

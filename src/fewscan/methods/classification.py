@@ -77,7 +77,7 @@ def published_protocol(effort: str, *, unlabelled: bool = False) -> Decisions:
         | because(reason, "augmentation", **dict(Augmentation()))
         | because(reason, "sampling", use_unlabelled=unlabelled, most_unlabelled=None, balance=0.0)
         | because(reason, "schedule", warmup=0.0, averaging=0.0)
-        | because(reason, "inference", mirrored=False, decision="likeliest")
+        | because(reason, "inference", mirrored=False, decision="likeliest", sharpness=1.0)
         | because("The best model on validation is kept.", "inference", checks=10)
     )
     if effort == PAPER:

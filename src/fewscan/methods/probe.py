@@ -11,7 +11,7 @@ from fewscan.planning.ridge import fit_ridge, standardising
 
 _MIXES = ((1.0, 0.0, 0.0), (0.3, 0.7, 0.0), (0.7, 0.0, 0.3))
 """Shares of the kernel for what is there, where it is, and the scan's size."""
-_EVEN, _LEEWAY = 0.55, 0.3  # a member's expected weight, and how far it usually lies from that
+_EVEN, _LEEWAY = 0.55, 0.4  # a member's expected weight, and how far it usually lies from that
 
 
 def scan_weights(labels: np.ndarray, balance: float) -> np.ndarray:

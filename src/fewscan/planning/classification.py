@@ -22,13 +22,13 @@ MOST_PROBED = 3000
 """Labelled exams that the probe is fitted to; with more, fine-tuning wins anyway."""
 
 # What two CPU cores afford at the standard effort.
-_TRAINED_PIXELS = 1.3e9
+_TRAINED_PIXELS = 2e9
 _PROBED_PIXELS = 4e8
 _PIXELS_A_STEP = 16 * 224**2
 _PIXELS_AN_EXAM = 4e5
 _SIDES = (48, 192, 448)  # the least; the least that a larger scan shrinks to; the most
 _MOST_SLICES = 48
-_MOST_PASSES = 200  # over the training scans; more teaches nothing new
+_MOST_PASSES, _MOST_SEEN = 50, 60_000  # over the training scans, and exams in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,8 @@ def plan_classification(
         "The median grade has the least expected error." if graded else "Classes have no order."
     )
     draft.decide("inference.decision", "median" if graded else "likeliest", reason)
+    reason = "The likeliest grade is right most often, but the plain median is far off least."
+    draft.decide("inference.sharpness", 2.0, reason)
     return draft
 
 
@@ -167,7 +169,7 @@ def _plan_augmentation(
     reason = "Physical size is information, so it barely changes." if sized else reason
     draft.decide_all(reason, "augmentation", scale=1.05 if sized else 1.15, stretch=1.04)
     reason = "Hounsfield units vary little." if ct else "Contrast and shading vary between scans."
-    draft.decide("augmentation.intensity", 0.2 if ct else 0.6, reason)
+    draft.decide("augmentation.intensity", 0.2 if ct else 0.3, reason)
 
 
 def _plan_network(draft: Draft, exams: Sequence[Exam], probed_pixels: float, work: float) -> None:
@@ -193,10 +195,10 @@ def _plan_network(draft: Draft, exams: Sequence[Exam], probed_pixels: float, wor
 def _plan_schedule(draft: Draft, exams: int, pixels: float, work: float) -> None:
     batch = 2 * int(np.clip(round(_PIXELS_A_STEP / pixels / 2), 4, 8))
     batch = draft.decide("sampling.batch", batch, "Smaller for large scans, to get more steps.")
-    steps = work * min(_TRAINED_PIXELS / pixels, _MOST_PASSES * max(exams, 100), 48_000) / batch
+    steps = work * min(_TRAINED_PIXELS / pixels, _MOST_PASSES * max(exams, 300), _MOST_SEEN) / batch
     draft.decide("schedule.steps", max(60, int(round(steps, -1))), "What the effort affords.")
     reason = "Suits short runs: a brief warm-up, then a linear fall."
     draft.decide_all(
-        reason, "schedule", optimiser="muon", rate=1e-3, weight_decay=0.05, warmup=0.06
+        reason, "schedule", optimiser="muon", rate=2e-3, weight_decay=0.05, warmup=0.06
     )
     draft.decide("schedule.averaging", 0.99, "Averaged weights give steadier pseudo-labels.")

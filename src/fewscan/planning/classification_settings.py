@@ -82,6 +82,8 @@ class Inference(Settings):
     mirrored: bool = False
     """Average the prediction with that of the left-right mirror image."""
     decision: Literal["likeliest", "median"] = "likeliest"
+    sharpness: Annotated[float, Field(ge=1, le=10)] = 1.0
+    """The median is that of the probabilities to this power, which draws it to the likeliest."""
     checks: NonNegativeInt = 0
     """Score the validation scans this often during training, and keep the best model."""
 

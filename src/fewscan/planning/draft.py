@@ -14,6 +14,7 @@ from fewscan.planning.settings import Plan, Settings
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Plan)
 FORMAT = 1
+TUNED = "The best on validation, by fewscan tune."
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ class Prediction(BaseModel):
     """The model's."""
     grades: dict[str, tuple[str, ...]] = {}
     """Each graded target's, least severe first."""
+    maps: tuple[str, ...] = ()
+    """The saliency maps that belong to these predictions."""
     taught: tuple[str, ...] = ()
     """The scans whose labels the model was trained on."""
     earlier: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from fewscan.cohort.cases import Case
 from fewscan.cohort.splits import FEWEST_TO_HOLD_OUT, Split
 from fewscan.errors import count
 from fewscan.io.outputs import write_json
-from fewscan.planning.draft import SavedPlan
+from fewscan.planning.draft import TUNED, SavedPlan
 from fewscan.progress import log
 from fewscan.report.figures import loss_curves
 from fewscan.report.page import Cell, Picture, Section, Table, write_page
@@ -37,16 +37,18 @@ class Scored:
 
 def write_results(
     folder: Path,
-    task: str,
+    saved: SavedPlan,
     split: Split,
     validation: Scored | None,
     test: Scored | None,
     closing: Sequence[Section],
     *,
-    chosen_on_validation: str = "",
+    chosen: Sequence[str] = (),
 ) -> None:
-    """The test's scores lead, or else the validation's."""
-    why = _validation_basis(split, validation, chosen_on_validation) if validation else ""
+    """The test's scores lead, or else the validation's, which also made the `chosen` choices."""
+    task, was_tuned = saved.task, any(d.reason == TUNED for d in saved.settings.values())
+    choices = " and ".join([*chosen, *["the tuned settings"] * was_tuned])
+    why = _validation_basis(split, validation, choices) if validation else ""
     none = (
         f"Fewer than {FEWEST_TO_HOLD_OUT} patients are labelled, or none could be spared, so none "
         "was held out. For a score, label more, or mark some as test in --cases. Until then, check "

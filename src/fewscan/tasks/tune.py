@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from fewscan.errors import DivergedError, InputError, unknown
 from fewscan.io.outputs import check_output, claim, read_json, write_csv, write_json
-from fewscan.planning.draft import Decision, SavedPlan, check_overrides
+from fewscan.planning.draft import TUNED, Decision, SavedPlan, check_overrides
 from fewscan.planning.search import Space, sampled, stepwise, stepwise_trials
 from fewscan.progress import log
 from fewscan.report.figures import candidates
@@ -25,7 +25,7 @@ _SEARCHES = ("stepwise", "optuna", "random")
 _STATE = "search.json"
 _CAVEAT = (
     "Every trial was scored on the same validation scans, and the best of many is lucky too, so "
-    "this score is optimistic. No test scan was scored. For a fair figure, train with this plan."
+    "this score is optimistic. No test scan was scored. A fair figure needs a test split."
 )
 
 
@@ -46,7 +46,7 @@ class State(BaseModel):
 
     format: int = 1
     run: str
-    """The digest of the data and the settings that the search starts from."""
+    """The digest of the data and the settings that the search starts from, and those it varies."""
     trials: list[Trial] = []
 
 
@@ -93,10 +93,11 @@ class _Search:
         self.space = _space(vary, request.settings, setup.method)
         self.start = {key: _plain(setup.saved.settings[key].value) for key in self.space}
         self.stages: dict[str, list[Trial]] = {}
-        self.state = State(run=setup.saved.run)
+        run = f"{setup.saved.run} {' '.join(self.space)}"
+        self.state = State(run=run)
         if resumed:
             self.state = State.model_validate(read_json(folder / _STATE))
-        if self.state.run != setup.saved.run:
+        if self.state.run != run:
             raise InputError(
                 f"{folder}: the search here had other scans, labels or settings. Repeat its "
                 "command to resume it, or start afresh with --overwrite in place of --resume."
@@ -143,7 +144,7 @@ class _Search:
         if winner.plan is None:
             raise DivergedError("Every trial diverged. Try lower rates, with --vary rate=…")
         for key, value in best.items():
-            winner.plan.settings[key] = Decision(value, "The best on validation, by fewscan tune.")
+            winner.plan.settings[key] = Decision(value, TUNED)
         winner.plan.save(self.folder / PLAN)
         rows = [
             {"trial": number}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewscan.networks.heads import grade_thresholds, score_targets
-from fewscan.planning.classification_settings import Target
+from fewscan.planning.classification_settings import Inference, Target
 from fewscan.planning.settings import Settings, Share
 
 
@@ -53,22 +53,22 @@ def describe(
     target: Target,
     probabilities: np.ndarray,
     score: float | None,
-    rule: str,
+    rule: Inference,
     thresholds: Sequence[float],
     point: WorkingPoint | None,
 ) -> dict[str, Any]:
     """A target's columns of predictions.csv. `score` is the network's own, if it has one."""
-    allowed = probabilities + 1e-30
+    allowed = (probabilities + 1e-12) ** rule.sharpness
     if point:
         positive = finding(target, point.positive)
         allowed = allowed * (positive == (probabilities[positive].sum() >= point.threshold))
-    index = median_grade(allowed)[0] if rule == "median" else int(allowed.argmax())
+    index = median_grade(allowed)[0] if rule.decision == "median" else int(allowed.argmax())
     row: dict[str, Any] = {target.name: target.classes[index]}
     for name, probability in zip(target.classes, probabilities.tolist(), strict=True):
         row[f"{target.name}_p_{name}"] = min(probability, 1.0)
     if target.graded:
         if score is None:
-            score = median_grade(probabilities)[1]
+            score = median_grade(allowed)[1]
             direction = score - index
         else:
             direction = direction_of(score, grade_thresholds(thresholds, len(target.classes)))

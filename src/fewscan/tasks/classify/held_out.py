@@ -73,12 +73,12 @@ def write_training_report(
     closing = run_sections(setup.saved, history, setup.model.hardware, scans, _remarks(setup))
     write_results(
         folder,
-        setup.model.task,
+        setup.saved,
         dataset.split,
         _scored(setup, validation, with_pictures and not test),
         _scored(setup, test, with_pictures),
         closing,
-        chosen_on_validation=" and ".join(name for name, used in chosen.items() if used),
+        chosen=[name for name, used in chosen.items() if used],
     )
 
 
@@ -99,7 +99,9 @@ def _scored(setup: Setup, rows: Rows, with_pictures: bool) -> Scored | None:
         if o.probabilities is not None
     ]
     likelihood = np.mean([np.log(np.nan_to_num(each).clip(1e-12)).mean() for each in chances])
-    ranks = {lead: float(np.mean(values or [0])), "log-likelihood": float(likelihood)}
+    ranks = ({lead: float(np.mean(values))} if values else {}) | {
+        "log-likelihood": float(likelihood)
+    }
     headline = verdict(scores["scores"])
     return Scored(list(rows), headline, scores, sections, brief_table(scores["scores"]), ranks)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name
@@ -36,7 +37,7 @@ def class_order(
         return list(
             {key: found.get(key, name) for key, name in zip(keys, order, strict=True)}.values()
         )
-    values = {name: number(name) for name in found.values()}
+    values = {name: number(key) for key, name in found.items()}
     if graded and None in values.values():
         raise InputError(
             f"The grades of {target} ({some(sorted(values), 8)}) are not all numbers, so their "
@@ -57,7 +58,9 @@ def order_for(
             raise unknown("target for --order called", strays[0], targets)
         return {plain_heading(n): own for n, own in order.items()}.get(plain_heading(target))
     keys = {class_key(name) for name in names}
-    is_for_another = len(targets) > 1 and keys.isdisjoint(map(class_key, order or ()))
+    listed = set(map(class_key, order or ()))
+    are_numbers = None not in map(number, keys) and not keys <= listed
+    is_for_another = len(targets) > 1 and (are_numbers or keys.isdisjoint(listed))
     return None if is_for_another else order
 
 
@@ -139,10 +142,19 @@ def listed_names(table: Path) -> list[str]:
 
 
 def folder_labels(target: str, names: Collection[str]) -> Labels:
-    """A scan's class is its first folder, beneath any called train, val or test."""
-    labels = Labels([target], {}, {})
-    for name in names:
-        folders = [part for part in PurePosixPath(name).parent.parts if not is_split_name(part)]
-        if folders and folders[0].casefold() not in _UNLABELLED_FOLDERS:
-            labels.by_scan[name], labels.names[name] = {target: folders[0]}, name
-    return labels
+    """A scan's class is its first folder, beneath train, val, test, and any that hold all."""
+    paths = {
+        name: [part for part in PurePosixPath(name).parent.parts if not is_split_name(part)]
+        for name in names
+    }
+    while all(path[1:] for path in paths.values()) and len({p[0] for p in paths.values()}) == 1:
+        paths = {name: path[1:] for name, path in paths.items()}
+    known = {n: p for n, p in paths.items() if p and p[0].casefold() not in _UNLABELLED_FOLDERS}
+    outer, inner = ({path[level] for path in known.values() if path[level:]} for level in (0, 1))
+    pairs = {tuple(path[:2]) for path in known.values()}
+    if min(len(outer), len(inner)) > 1 and pairs == set(product(outer, inner)):
+        raise InputError(
+            f"The folders {some(sorted(outer))} each hold {some(sorted(inner))}, so either may be "
+            "the classes. Give a table as --labels; or, if the inner ones are series, --series."
+        )
+    return Labels([target], {n: {target: p[0]} for n, p in known.items()}, {n: n for n in known})

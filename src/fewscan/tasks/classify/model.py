@@ -136,7 +136,7 @@ class ClassificationModel(StoredModel):
                 target,
                 own[0].exp().cpu().numpy().astype(float),
                 None if score is None else score.item(),
-                description.inference.decision,
+                description.inference,
                 description.network.thresholds,
                 description.working_points.get(target.name),
             )

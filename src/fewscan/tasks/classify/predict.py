@@ -35,14 +35,15 @@ def predict(
     protect_inputs([output / TABLE], [scans])
     protect_inputs([scans] * saliency, [output / SALIENCY])
     check_output(output, overwrite=overwrite)
-    if (output / TABLE).exists() and not Prediction.find(output):
+    previous = Prediction.find(output)
+    if (output / TABLE).exists() and not previous:
         raise InputError(
             f"{output}: fewscan did not write the {TABLE} here, so it will not replace it. "
             "Choose another folder."
         )
     names = {path: name for name, path in images.items()}
     rows: list[dict[str, Any]] = []
-    taught = []
+    taught, maps_written = [], set()
     with claim(output), progress_bar("Predicting", len(exams)) as bar:
         for exam, paths in exams.items():
             try:
@@ -64,6 +65,7 @@ def predict(
                 for path, scan, placement, frame in maps:
                     result = folder / result_name(names[path], scan)
                     write_like(result, placement.leave(frame).clip(0, 1), scan)
+                    maps_written.add(result.relative_to(output).as_posix())
         if not rows:
             raise InputError(*failed.values())
         record = Prediction(
@@ -72,9 +74,14 @@ def predict(
             spacing=spacing,
             written={row["image"]: TABLE for row in rows},
             failed=failed,
+            maps=tuple(sorted(maps_written)),
             taught=tuple(taught),
             grades=model.classes if model.task == "grade" else {},
         )
+        stale = set(previous.maps if previous else ()) - maps_written
+        for path in (output / SALIENCY).rglob("*"):
+            if path.relative_to(output).as_posix() in stale:
+                path.unlink()  # beside these predictions, it would pass for theirs
         record.save(output)
         write_csv(output / TABLE, list(rows[0]), rows)
     return record

@@ -1,9 +1,11 @@
 """What a training run is to predict: its targets, their classes, and the finding."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_case_heading, is_split_name
+from fewscan.cohort.files import NameIndex
 from fewscan.errors import InputError, Problems, count, some
 from fewscan.io.masks import MOST_CLASSES
 from fewscan.io.tables import plain_heading, read_table
@@ -14,6 +16,7 @@ from fewscan.tasks.classify.labels import (
     class_order,
     folder_labels,
     grades_between,
+    listed_names,
     order_for,
     read_labels,
 )
@@ -37,7 +40,11 @@ def training_labels(request: Request, exams: dict[str, Path]) -> Labels:
             )
     else:
         labels = read_labels(source, _columns(source, wanted), exams)
-    if strays := [labels.names[name] for name in labels.by_scan if name not in exams]:
+    strays = [labels.names[name] for name in labels.by_scan if name not in exams]
+    if source.is_file():  # a misspelt row with no label may still hold a scan out
+        index = NameIndex(exams)
+        strays += [name for name in listed_names(source) if not index.find(name, source)]
+    if strays := list(dict.fromkeys(strays)):
         raise InputError(
             f"{source}: no scan in {request.scans} matches {some(map(repr, strays), 8)}. Correct "
             f"the names (the scans have ones like '{next(iter(exams))}'), or remove these rows."
@@ -75,6 +82,15 @@ def make_targets(request: Request, labels: Labels, trained: Sequence[str]) -> tu
         every = [classes[name] for classes in labels.by_scan.values() if name in classes]
         own = [each[name] for scan in trained if name in (each := labels.by_scan.get(scan, {}))]
         with problems.gather():
+            if clash := [
+                t
+                for t in labels.targets
+                if re.fullmatch(rf"(?i){re.escape(name)}_(score|direction|p_.*)", t)
+            ]:
+                raise InputError(
+                    f"{source}: {clash[0]} is also what a column of {name}'s predictions would be "
+                    "called. Rename it."
+                )
             order = order_for(request.own.get("order"), name, every, labels.targets)
             class_order(every, order, name, graded=graded)
             if len({class_key(each) for each in own}) < 2:
@@ -85,6 +101,8 @@ def make_targets(request: Request, labels: Labels, trained: Sequence[str]) -> tu
                 )
             absent = grades_between(own) if graded and not order else []
             classes = class_order([*own, *absent], order, name, graded=graded)
+            if graded and not order:
+                _check_codes(source, name, classes, own)
             if len(classes) > min(MOST_CLASSES, max(12, len(own) // 2)):
                 raise InputError(
                     f"{source}: {name} has {len(classes)} classes among "
@@ -94,6 +112,17 @@ def make_targets(request: Request, labels: Labels, trained: Sequence[str]) -> tu
             targets.append(Target(name=name, classes=tuple(classes), graded=graded))
     problems.raise_any()
     return tuple(targets)
+
+
+def _check_codes(source: Path, target: str, grades: Sequence[str], found: Sequence[str]) -> None:
+    """A lone 9 or 99 above 0, 1 and 2 is more likely to mean ungradable than very severe."""
+    keys = set(map(class_key, found))
+    *usual, last = (place for place, grade in enumerate(grades) if class_key(grade) in keys)
+    if len(usual) > 1 and last - usual[-1] > max(3, usual[-1]):
+        raise InputError(
+            f"{source}: {target} jumps from {grades[usual[-1]]} to {grades[last]}. If that is a "
+            "code for ungradable, leave those cells blank; if a grade, list them all with --order."
+        )
 
 
 def findings(request: Request, targets: Sequence[Target]) -> dict[str, int]:

@@ -28,7 +28,7 @@ from fewscan.tasks.training_run import announce, save_plan, start_trainer
 from fewscan.training.tensors import load_tensors
 
 _SECONDS_TO_FINISH = 2.5  # for the report and for saving
-_SHOWN = ("layout", "size", "slices", "pixel", "normalisation", "mirror", "probe")
+_SHOWN = ("series", "layout", "size", "slices", "pixel", "normalisation", "mirror", "probe")
 
 
 def train(request: Request) -> ClassificationModel:

@@ -40,7 +40,7 @@ def write_training_report(
     scans = taught, (len(split.final_train) - taught) * setup.plan.sampling.use_unlabelled
     closing = run_sections(setup.saved, history, setup.hardware, scans)
     parts = _scored(validation, leads=not test), _scored(test, leads=True)
-    write_results(folder, "segment", split, *parts, closing)
+    write_results(folder, setup.saved, split, *parts, closing)
 
 
 def _scored(evaluation: Evaluation | None, *, leads: bool) -> Scored | None:
