@@ -75,10 +75,14 @@ class ORDGN(ClassificationMethod):
             | because("Unless it changes a grade.", "augmentation", mirror=mirror)
             | because("Where any pose occurs.", "augmentation", quarter_turns=turns)
         )
+        if effort != PAPER:
+            short = "The paper's rate suits 180 epochs; a short run would hardly move at it."
+            decisions |= because(short, "schedule", rate=1e-2, warmup=0.05)
         if cls.outputs == ("corn",):
             decisions |= because("As CORN counts its outputs.", "inference", decision="median")
         if framing.slices > 1:
-            return decisions | _for_volumes(planned)
+            nodules = because(reason, "schedule", rate=1e-3) if effort == PAPER else {}
+            return decisions | _for_volumes(planned) | nodules
         side = 1024 if effort == PAPER else 16 * round(max(framing.size) / _CROP_SHARE / 16)
         crop = round(side * _CROP_SHARE)
         if effort == PAPER:
@@ -145,6 +149,5 @@ def _for_volumes(planned: ClassificationPlan) -> Decisions:
     return (
         because(reason, "preprocessing", layout="3d", pixel=framing.pixel, gap=framing.gap)
         | because(reason, "sampling", batch=planned.sampling.batch, balance=1.0)
-        | because(reason, "schedule", rate=1e-3)
         | because(reason, "method", alpha=0.5, smoothing=0.0, photograph=False)
     )

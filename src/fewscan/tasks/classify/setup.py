@@ -46,8 +46,10 @@ def set_up(request: Request) -> Setup:
     if choices.method.needs_grades and request.task != "grade":
         raise InputError(f"{choices.name} learns the order of grades. Use it with train grade.")
     draft = choices.draft(partial(_plan, request, dataset))
-    if choices.effort == PAPER and "schedule.steps" not in choices.fixed:
-        draft.decisions["schedule.steps"] = _paper_steps(draft, choices, dataset)
+    if choices.method.epochs and "schedule.steps" not in choices.fixed:
+        whole = _paper_steps(draft, choices, dataset)
+        if choices.effort == PAPER or whole.value < draft.decisions["schedule.steps"].value:
+            draft.decisions["schedule.steps"] = whole
     plan = draft.finish(ClassificationPlan)
     check_classification(plan, dataset.targets, choices.method.outputs)
     if plan.network.frozen and not choices.method.takes_features:
