@@ -6,6 +6,7 @@ import pytest
 
 import fewscan
 from fewscan.tasks.classify import phantoms
+from fewscan.tasks.detect import phantoms as mammograms
 from fewscan.tasks.segment.phantoms import write_phantoms
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -33,6 +34,15 @@ def classify_on(folder, output, *, task="classify", steps=6, settings=None, **op
     )
 
 
+def detect_on(folder, output, *, steps=4, settings=None, **options):
+    defaults = {"labels": folder / "points.csv", "cases": folder / "cases.csv"}
+    defaults |= {"encoder": "none", "device": "cpu"}
+    settings = {"steps": steps, "crop": (32, 32), "batch": 16} | (settings or {})
+    return fewscan.train(
+        "detect", folder / "scans", output=output, settings=settings, **defaults | options
+    )
+
+
 def run(*arguments):
     command = [sys.executable, "-m", "fewscan", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
@@ -56,4 +66,11 @@ def ring_model(rings, tmp_path_factory):
 def spots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spots")
     phantoms.write_phantoms(folder, labelled=30, unlabelled=15, test=24)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def specks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("specks")
+    mammograms.write_phantoms(folder, labelled=6, unlabelled=2, test=5, shape=(200, 160))
     return folder

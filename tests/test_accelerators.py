@@ -6,10 +6,10 @@ import families
 import numpy as np
 import pytest
 import torch
-from conftest import SMALL, classify_on, train_on
+from conftest import SMALL, classify_on, detect_on, train_on
 
 import fewscan
-from fewscan.methods import CLASSIFICATION, SEGMENTATION
+from fewscan.methods import CLASSIFICATION, DETECTION, SEGMENTATION
 from fewscan.methods.base import Method
 from fewscan.tasks.classify.phantoms import GRADES
 from fewscan.tasks.segment.phantoms import write_phantoms
@@ -19,7 +19,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is
 pytestmark = pytest.mark.skipif(not DEVICE, reason="needs a GPU")
 
 
-def dice_of(folder):
+def first_score(folder):
     return json.loads((folder / "metrics.json").read_text())["scores"][0]["value"]
 
 
@@ -28,7 +28,7 @@ def test_each_method_learns_in_2d(method, rings, tmp_path):
     train_on(
         rings, tmp_path, steps=600, settings=SMALL | {"batch": 8}, method=method, device=DEVICE
     )
-    assert dice_of(tmp_path) > 0.6
+    assert first_score(tmp_path) > 0.6
 
 
 @pytest.mark.parametrize("method", ["auto", "mcnet+", "unimatch"])
@@ -38,7 +38,7 @@ def test_methods_learn_in_3d(method, tmp_path):
     )
     model = train_on(tmp_path, tmp_path / "model", steps=800, method=method, device=DEVICE)
     assert model.description.preprocessing.layout == "3d"
-    assert dice_of(tmp_path / "model") > 0.7
+    assert first_score(tmp_path / "model") > 0.7
 
 
 @pytest.mark.parametrize("method", CLASSIFICATION)
@@ -51,6 +51,13 @@ def test_each_method_learns_grades(method, spots, tmp_path):
     scan = spots / "scans" / "phantom_050.png"
     on_cpu = fewscan.load(tmp_path, device="cpu").predict(scan)
     assert model.predict(scan)["severity_score"] == pytest.approx(on_cpu["severity_score"], abs=0.1)
+
+
+@pytest.mark.parametrize("method", DETECTION)
+def test_each_method_learns_to_detect(method, specks, tmp_path):
+    settings = {"judge_encoder": None, "judge_steps": 200} if method.endswith("fpr") else {}
+    detect_on(specks, tmp_path, steps=500, method=method, settings=settings, device=DEVICE)
+    assert first_score(tmp_path) > 0.5
 
 
 def test_a_model_predicts_alike_on_the_cpu_and_the_gpu(rings, ring_model):
@@ -82,4 +89,4 @@ def test_an_interrupted_run_resumes(rings, tmp_path, monkeypatch):
         patch.setattr(Trainer, "save", save_and_stop)
         train_on(rings, tmp_path, **options)
     train_on(rings, tmp_path, resume=True, **options)
-    assert dice_of(tmp_path) > 0.7
+    assert first_score(tmp_path) > 0.7

@@ -19,6 +19,7 @@ from fewscan.methods.mrssl import fixmatch_loss, squared_difference, uda_loss
 from fewscan.methods.or_dgn import negative_log_likelihood, smoothed_cross_entropy
 from fewscan.methods.probe import choose_blend, fit_linear
 from fewscan.methods.vgg_transfer import focal_loss, squared_error
+from fewscan.metrics.classes import threshold_for
 from fewscan.networks.build import build_classifier
 from fewscan.networks.heads import log_probabilities, score_targets
 from fewscan.networks.inflate import inflate
@@ -28,7 +29,7 @@ from fewscan.planning.search import sampled, stepwise, stepwise_trials
 from fewscan.planning.settings import Schedule
 from fewscan.preprocessing.framing import graham
 from fewscan.preprocessing.intensity import nyul
-from fewscan.tasks.classify.decisions import direction_of, median_grade, threshold_for
+from fewscan.tasks.classify.decisions import direction_of, median_grade
 from fewscan.training.learner import learning_rate
 from fewscan.training.optimisers import make_optimisers
 

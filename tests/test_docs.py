@@ -9,7 +9,7 @@ import pytest
 from conftest import SMALL
 
 import fewscan
-from fewscan.methods import CLASSIFICATION, SEGMENTATION
+from fewscan.methods import CLASSIFICATION, DETECTION, SEGMENTATION
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -32,13 +32,17 @@ def test_the_python_example_runs(rings, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("task", "methods"), [("segmentation", SEGMENTATION), ("classification", CLASSIFICATION)]
+    ("task", "methods"),
+    [("segmentation", SEGMENTATION), ("classification", CLASSIFICATION), ("detection", DETECTION)],
 )
 def test_every_setting_and_method_is_documented(task, methods):
     fields = methods["auto"].Plan.model_fields
     groups = [field.annotation for name, field in fields.items() if name != "method"]
     groups += [method.Options for method in methods.values()]
     automatic = {"channels", "colour", "unit", "array_order", "array_flipped", "architecture"}
+    if task == "detection":  # its plan is a segmentation's, but it refuses these
+        automatic |= {"resize", "calibrate", "keep_largest", "joined"}
+        automatic |= {"decoders", "identical_decoders", "multi_scale"}
     text = "".join(
         (DOCS / f"{page}.md").read_text() for page in ("training", task, f"{task}-methods")
     )

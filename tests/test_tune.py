@@ -22,13 +22,13 @@ def test_a_search_resumes_never_predicts_a_test_scan_and_gives_a_plan(spots, tmp
     vary = {"hidden": [[8], [8, 4]], "optimiser": ["adagrad", "rmsprop", "adadelta"]}
     predicted = []
 
-    def watched(model, dataset, cases):
+    def watched(model, setup, cases, work):
         predicted.append({case.split for case in cases})
         if len(predicted) == 5:
             raise KeyboardInterrupt
-        return held_out.predict_cases(model, dataset, cases)
+        return held_out.gather(model, setup, cases, work)
 
-    monkeypatch.setattr(training, "predict_cases", watched)
+    monkeypatch.setattr(training, "gather", watched)
     with pytest.raises(KeyboardInterrupt):
         fewscan.tune("classify", spots / "scans", vary=vary, **options)
     with pytest.raises(fewscan.InputError, match="other scans, labels or settings"):

@@ -13,15 +13,17 @@ from fewscan.io.outputs import check_output
 from fewscan.io.scan import Scan, as_spacing
 from fewscan.progress import log
 from fewscan.tasks import task_module
+from fewscan.tasks.folds import train_with_folds
 from fewscan.tasks.model_folder import read_description
 from fewscan.tasks.request import Request
 from fewscan.tasks.results import Prediction, task_of
 
 if TYPE_CHECKING:
     from fewscan.tasks.classify.model import ClassificationModel
+    from fewscan.tasks.detect.model import DetectionModel
     from fewscan.tasks.segment.model import SegmentationModel
 
-    Model = SegmentationModel | ClassificationModel
+    Model = SegmentationModel | ClassificationModel | DetectionModel
 
 Location = str | PathLike[str]
 Names = str | Sequence[str] | None
@@ -46,6 +48,9 @@ def train(
     series: Names = None,
     positive: str | int | None = None,
     sensitivity: float | None = None,
+    coordinates: str | None = None,
+    hit_radius: float | None = None,
+    folds: int | None = None,
     test_centre: str | None = None,
     method: str | None = None,
     effort: str | None = None,
@@ -67,7 +72,8 @@ def train(
     `fewscan train`; `settings` is its `--set`. Bad input raises `InputError` before any training.
     """
     request = _request(locals())
-    model: Model = task_module(task, "train").train(request)
+    training = task_module(task, "train")
+    model: Model = training.train(request) if folds is None else train_with_folds(request, folds)
     log.info("Model: %s\nReport: %s", request.output, request.output / "report.html")
     return model
 
@@ -90,6 +96,8 @@ def tune(
 
     arguments = inspect.signature(train).bind(task, scans, output=output, **options)
     arguments.apply_defaults()
+    if options.get("folds"):
+        raise InputError("--folds does not apply to tune. Leave it out.")
     return searching.tune(_request(arguments.arguments), search.lower(), vary or {}, trials)
 
 
@@ -136,9 +144,12 @@ def evaluate(
     tolerance: float | None = None,
     target: Names = None,
     order: Order | None = None,
+    hit_radius: float | None = None,
+    coordinates: str | None = None,
+    score: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score a folder of masks, or a predictions.csv, against `labels`.
+    """Score a folder of masks, a predictions.csv or a detections.csv against `labels`.
 
     Returns the content of metrics.json.
     """
@@ -149,10 +160,13 @@ def evaluate(
         tolerance=tolerance,
         target=_names(target),
         order=_order(order),
+        hit_radius=hit_radius,
+        coordinates=coordinates and coordinates.lower(),
+        score=score,
     )
-    score = task_module(task_of(Path(results)), "evaluate").evaluate
-    _check_fit(score, options, f"these predictions, {results}")
-    metrics: dict[str, Any] = score(
+    scorer = task_module(task_of(Path(results)), "evaluate").evaluate
+    _check_fit(scorer, options, f"these predictions, {results}")
+    metrics: dict[str, Any] = scorer(
         Path(results), Path(labels), _path(output), overwrite=overwrite, **options
     )
     if output is not None:
@@ -191,6 +205,8 @@ def _request(given: Mapping[str, Any]) -> Request:
             series=_names(given["series"]),
             positive=given["positive"],
             sensitivity=given["sensitivity"],
+            coordinates=given["coordinates"] and given["coordinates"].lower(),
+            hit_radius=given["hit_radius"],
         ),
         started=time.monotonic(),
     )

@@ -57,8 +57,11 @@ def train(
     target: o.Target = None,
     order: o.Order = None,
     series: o.Series = None,
+    coordinates: o.Coordinates = None,
+    hit_radius: o.HitRadius = None,
     positive: o.Positive = None,
     sensitivity: o.Sensitivity = None,
+    folds: Annotated[int | None, Option(help="Cross-validate by patient first.")] = None,
     test_centre: o.TestCentre = None,
     method: o.Method = None,
     effort: o.Effort = None,
@@ -100,6 +103,8 @@ def tune(
     target: o.Target = None,
     order: o.Order = None,
     series: o.Series = None,
+    coordinates: o.Coordinates = None,
+    hit_radius: o.HitRadius = None,
     test_centre: o.TestCentre = None,
     method: o.Method = None,
     effort: o.Effort = None,
@@ -149,10 +154,11 @@ def predict(
 def evaluate(
     context: Context,
     results: Annotated[
-        Path, Argument(help="A folder of masks, or a predictions.csv, from any tool.")
+        Path, Argument(help="Masks, a predictions.csv or a detections.csv, from any tool.")
     ],
     labels: Annotated[
-        list[Path], Option(help="True masks; or a table of classes, or folders named by class.")
+        list[Path],
+        Option(help="True masks; a table of classes or points; or folders named by class."),
     ],
     output: Annotated[
         Path | None, Option("--output", "-o", help="The folder for the scores and the report.")
@@ -165,6 +171,11 @@ def evaluate(
     tolerance: Annotated[float | None, Option(help="Of surface Dice, in mm. Default 2.")] = None,
     target: o.Target = None,
     order: o.Order = None,
+    hit_radius: o.HitRadius = None,
+    coordinates: o.Coordinates = None,
+    score: Annotated[
+        str | None, Option(help="The column that ranks detections: first_score.")
+    ] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Score predictions, with 95% intervals by patient."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-Task = Annotated[str, Argument(help="segment, classify or grade.")]
+Task = Annotated[str, Argument(help="segment, classify, grade or detect.")]
 Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
@@ -18,7 +18,7 @@ Resume = Annotated[bool, Option("--resume", help="Carry on with an interrupted r
 Labels = Annotated[
     list[Path] | None,
     Option(
-        help="A folder of masks, named like the scans; or a table of classes or grades. "
+        help="A folder of masks, named like the scans; or a table of classes, grades or points. "
         "Leave it out if folders name the classes."
     ),
 ]
@@ -35,6 +35,12 @@ Series = Annotated[str | None, Option(help="The series of each exam: axial,coron
 Positive = Annotated[str | None, Option(help="The class that is the finding; a grade, or above.")]
 Sensitivity = Annotated[
     float | None, Option(help="Set the threshold to reach this on validation scans: 0.9.")
+]
+Coordinates = Annotated[
+    str | None, Option(help="Of the labelled points: pixels, or mm as lps or ras.")
+]
+HitRadius = Annotated[
+    float | None, Option(help="How near a detection must be: pixels, or mm in a volume.")
 ]
 TestCentre = Annotated[list[str] | None, Option(help="Hold this centre out as the test split.")]
 Method = Annotated[

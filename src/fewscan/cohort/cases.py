@@ -13,7 +13,7 @@ from fewscan.progress import log
 
 IMAGE_HEADINGS = (
     *("image", "filename", "file", "imageid", "imagename", "imagepath", "filepath", "path"),
-    *("case", "caseid", "scan", "exam", "examid", "imageindex", "idcode", "id"),
+    *("seriesuid", "case", "caseid", "scan", "exam", "examid", "imageindex", "idcode", "id"),
 )
 _COLUMNS = {
     "image": IMAGE_HEADINGS,

@@ -40,11 +40,13 @@ def split_cases(
     digests: Mapping[str, str],
     seed: int,
     classes: Mapping[str, Collection[Hashable]] | None = None,
+    fold: tuple[int, int] | None = None,
 ) -> Split:
     """Follow the cases' own splits; if they hold no labelled validation scan, draw some.
 
     `labelled` holds names. Scans with the same digest are copies, and count as one patient.
     Given each labelled scan's `classes`, the draw is stratified.
+    With a `fold`, (which, of how many), that share of the training patients is the test split.
     """
     groups = DisjointSet(case.group for case in cases)
     originals: dict[str, Case] = {}
@@ -65,18 +67,25 @@ def split_cases(
         taken |= {groups[case.group] for case in members}
 
     train, validation, test = parts["train"], parts["val"], tuple(parts["test"])
-    candidates = list(dict.fromkeys(groups[c.group] for c in train if c.name in labelled))
-    if any(c.name in labelled for c in validation) or len(candidates) < FEWEST_TO_HOLD_OUT:
-        return Split(tuple(train), tuple(validation), test, drawn=False, units=units)
-    shuffled = [candidates[i] for i in np.random.default_rng(seed).permutation(len(candidates))]
-    count = round(len(candidates) * _HELD_OUT_SHARE)
-    if classes is None:
-        held = set(shuffled[: min(count, _MOST_HELD_OUT)])
+    shown: dict[str, set[Hashable]] = defaultdict(set)
+    for case in (case for case in train if case.name in labelled):
+        shown[groups[case.group]].update(classes[case.name] if classes else ())
+    patients = list(shown)
+    shown = {
+        patients[i]: shown[patients[i]] for i in np.random.default_rng(seed).permutation(len(shown))
+    }
+    if fold:
+        tested = _fold(shown, *fold)
+        test = tuple(case for case in train if groups[case.group] in tested)
+        train = [case for case in train if groups[case.group] not in tested]
+        shown = {patient: own for patient, own in shown.items() if patient not in tested}
+    count = round(len(shown) * _HELD_OUT_SHARE)
+    if any(c.name in labelled for c in validation) or len(shown) < FEWEST_TO_HOLD_OUT:
+        held = set()
+    elif classes is None:
+        held = set(list(shown)[: min(count, _MOST_HELD_OUT)])
     else:
-        shown: dict[str, set[Hashable]] = defaultdict(set)
-        for case in train:
-            shown[groups[case.group]].update(classes.get(case.name, ()))
-        held = _stratified({g: shown[g] for g in shuffled}, min(count, _MOST_HELD_OUT_OF_CLASSES))
+        held = _stratified(shown, min(count, _MOST_HELD_OUT_OF_CLASSES))
     if not held:
         return Split(tuple(train), tuple(validation), test, drawn=False, units=units)
     return Split(
@@ -86,6 +95,17 @@ def split_cases(
         drawn=True,
         units=units,
     )
+
+
+def _fold(shown: Mapping[str, set[Hashable]], which: int, folds: int) -> set[str]:
+    """Deal the patients out in turn, by their rarest class."""
+    if len(shown) < folds:
+        raise InputError(f"--folds {folds} needs that many labelled patients, not {len(shown)}.")
+    totals = Counter(each for classes in shown.values() for each in classes)
+    rarest = {
+        p: min(((totals[c], repr(c)) for c in own), default=(0, "")) for p, own in shown.items()
+    }
+    return set(sorted(shown, key=rarest.__getitem__)[which::folds])
 
 
 def _stratified(shown: Mapping[str, set[Hashable]], count: int) -> set[str]:

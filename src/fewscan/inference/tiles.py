@@ -36,6 +36,19 @@ def predict_maps(
     return maps
 
 
+def even_tiles(settings: Inference, shape: Sequence[int], multiple: int) -> Inference:
+    """Tapered tiles with the same overlap, but no larger than it takes to cover `shape`."""
+    if not settings.taper:
+        return settings
+    overlap, sizes = (
+        np.subtract(settings.tile, settings.stride),
+        np.array(shape[-len(settings.tile) :]),
+    )
+    counts = np.ceil((sizes - overlap) / settings.stride).clip(1)
+    stride = multiple * np.ceil((sizes - overlap).clip(1) / counts / multiple).astype(int)
+    return settings.model_copy(update={"tile": tuple(stride + overlap), "stride": tuple(stride)})
+
+
 def tile_starts(size: int, tile: int, stride: int) -> list[int]:
     """Where tiles begin along an axis. The last is pulled back to the edge."""
     last = max(size - tile, 0)

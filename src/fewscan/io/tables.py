@@ -22,9 +22,13 @@ class Row:
     """By standard column name. A blank cell is ''; a column that the table lacks is absent."""
     others: dict[str, str]
     """The remaining cells, by their own headings."""
+    headings: dict[str, str]
+    """The plain heading that each of `cells` stands under."""
 
 
-def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
+def read_table(
+    path: Path, columns: Mapping[str, Sequence[str]], *, may_be_empty: bool = False
+) -> list[Row]:
     """Read the wanted `columns`, each given with the headings it may have, best first.
 
     The first column must be there. The header is the row that names most of the columns, which
@@ -50,7 +54,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> list[Row]:
         == set(map(plain_heading, best[2][best[1]])) | {""}
         for row in _rows(path, columns, places, header, rows)
     ]
-    if not table:
+    if not table and not may_be_empty:
         raise InputError(f"{path}: there is no row beneath the header. Fill the table in.")
     return table
 
@@ -67,7 +71,7 @@ def _rows(
     doubled = [names[at] for at in places.values() if headings.count(headings[at]) > 1]
     if doubled := doubled or [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path}: two columns are headed '{doubled[0]}'. Remove one.")
-    table = []
+    table, found = [], {name: headings[at] for name, at in places.items()}
     for line, row in enumerate(rows[header + 1 :], start=header + 2):
         if any(cell.strip() for cell in row[len(headings) :]):
             raise InputError(
@@ -78,7 +82,7 @@ def _rows(
         cells = {name: texts[at] for name, at in places.items()}
         if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
             others = {name: texts[at] for at, name in enumerate(names) if at not in places.values()}
-            table.append(Row(line, cells, others))
+            table.append(Row(line, cells, others, found))
     return table
 
 

@@ -1,8 +1,10 @@
 """Training methods. Each supplies its settings, its stages and its loss; none has a loop."""
 
+from fewscan.methods.asn import AnomalySeparation, AnomalySeparationFPR, FasterRCNN, UNet, UNetFPR
 from fewscan.methods.bcp import BCP
 from fewscan.methods.blended import Blended, LabelsOnly
 from fewscan.methods.classification import ClassificationMethod
+from fewscan.methods.detection import DetectionMethod, HeatMap, LabelledHeatMap
 from fewscan.methods.mcnet import MCNetPlus
 from fewscan.methods.mean_teacher import MeanTeacher
 from fewscan.methods.mrssl import MRSL, MRSSL, UDA, FixMatch, PiModel
@@ -34,4 +36,13 @@ CLASSIFICATION: dict[str, type[ClassificationMethod]] = {
     "regression": Regression,
     "ordinal-logistic": OrdinalLogistic,
     "corn": CORN,
+}
+DETECTION: dict[str, type[DetectionMethod]] = {
+    "auto": HeatMap,
+    "supervised": LabelledHeatMap,
+    "asn-fpr": AnomalySeparationFPR,
+    "asn": AnomalySeparation,
+    "unet-fpr": UNetFPR,
+    "unet": UNet,
+    "faster-rcnn": FasterRCNN,
 }

@@ -4,6 +4,8 @@ Each takes confusion matrices, (..., true, predicted), so that one call scores e
 A score that is undefined is NaN.
 """
 
+import math
+
 import numpy as np
 
 
@@ -74,6 +76,16 @@ def roc_curve(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.
     counts = _counts_by_score(scores, positive, np.ones(len(scores)))
     found, false = (np.r_[0, count[::-1].cumsum()] / count.sum() for count in counts)
     return false, found
+
+
+def threshold_for(positives: np.ndarray, sensitivity: float) -> float:
+    """The threshold that a new positive case reaches with at least this chance.
+
+    It is the k-th lowest of the n held-out ones, k = ⌊(1 − sensitivity)(n + 1)⌋; with too few
+    for that, the lowest.
+    """
+    rank = math.floor((1 - sensitivity) * (len(positives) + 1) + 1e-9)
+    return float(np.sort(positives)[min(max(rank, 1), len(positives)) - 1] * (1 - 1e-4))
 
 
 def mean_defined(values: np.ndarray) -> np.ndarray:

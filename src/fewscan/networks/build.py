@@ -5,13 +5,16 @@ from pathlib import Path
 
 from torch import nn
 
+from fewscan.networks.asn import ASN
 from fewscan.networks.base import Segmenter
 from fewscan.networks.classifier import Classifier
 from fewscan.networks.inflate import inflate
+from fewscan.networks.judge import Judge
 from fewscan.networks.light_unet import LightUNet, PlainEncoder
 from fewscan.networks.mcnet import MCNet
 from fewscan.networks.probe import Probe
 from fewscan.planning import classification_settings as whole
+from fewscan.planning.detection_settings import Finder
 from fewscan.planning.segmentation_settings import Network, Preprocessing
 
 _PLAIN_WIDTHS = (16, 32, 64, 96)
@@ -25,13 +28,7 @@ def build_segmenter(
     channels = preprocessing.channels * (2 * preprocessing.neighbours + 1)
     if settings.architecture == "mcnet":
         return MCNet(axes, channels, classes, settings)
-    encoder: nn.Module
-    if settings.encoder:
-        from fewscan.networks.pretrained import TimmEncoder  # importing timm takes seconds
-
-        encoder = TimmEncoder(settings.encoder, channels, 2 ** len(settings.widths), weights)
-    else:
-        encoder = PlainEncoder(axes, channels, settings.widths)
+    encoder = _encoder(settings, axes, channels, weights)
     return LightUNet(encoder, axes, classes, settings.widths)
 
 
@@ -68,3 +65,38 @@ def build_probe(
     channels = framing.view_channels if framing.layout == "2.5d" else framing.channels
     encoder = TimmFeatures(name, channels, middle_levels, weights)
     return Probe(encoder, encoder.widths, framing, [len(target.classes) for target in targets])
+
+
+def build_finder(
+    settings: Finder, preprocessing: Preprocessing, diameter: float, weights: Path | None = None
+) -> Segmenter:
+    """Its last map is high at lesions. `diameter` is a typical one's, in working pixels."""
+    if settings.architecture == "light-unet":
+        return build_segmenter(settings, preprocessing, 2, weights)
+    channels = preprocessing.channels
+    if settings.architecture in ("asn", "unet"):
+        return ASN(channels, settings.widths, reconstructs=settings.architecture == "asn")
+    from fewscan.networks.faster_rcnn import BoxFinder
+
+    return BoxFinder(_encoder(settings, 2, channels, weights), channels, diameter)
+
+
+def build_judge(settings: Finder, channels: int, weights: Path | None = None) -> Judge:
+    if settings.judge_encoder is None:
+        return Judge(
+            PlainEncoder(2, channels, _PLAIN_WIDTHS), _PLAIN_WIDTHS[-1], settings.judged_size
+        )
+    from fewscan.networks.pretrained import TimmFeatures
+
+    encoder = TimmFeatures(
+        settings.judge_encoder, channels, lambda every: [len(every) - 1], weights
+    )
+    return Judge(encoder, encoder.widths[-1], settings.judged_size)
+
+
+def _encoder(settings: Network, axes: int, channels: int, weights: Path | None) -> nn.Module:
+    if not settings.encoder:
+        return PlainEncoder(axes, channels, settings.widths)
+    from fewscan.networks.pretrained import TimmEncoder  # importing timm takes seconds
+
+    return TimmEncoder(settings.encoder, channels, 2 ** len(settings.widths), weights)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fewscan.errors import InputError
 from fewscan.planning.classification_settings import ClassificationPlan, Target
+from fewscan.planning.detection_settings import DetectionPlan
 from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.planning.settings import Intake
 
@@ -34,6 +35,21 @@ def check_segmentation(plan: SegmentationPlan, labels: tuple[int, ...]) -> None:
         ),
     }
     _refuse(conflicts, steps, 1)
+
+
+def check_detection(plan: DetectionPlan) -> None:
+    network, settings = plan.network, plan.preprocessing
+    is_published = network.architecture != "light-unet"
+    conflicts: dict[str, object] = {
+        "this method is 2D": is_published and settings.layout != "2d",
+        "only asn-fpr and unet-fpr have a judge": network.judge
+        and network.architecture not in ("asn", "unet"),
+        "a detector has no clean-up": plan.inference.joined,
+        "resize would lose small lesions": settings.resize,
+        "calibrate is for segmentation": plan.schedule.calibrate,
+    }
+    _refuse(conflicts, settings, 1)
+    check_segmentation(plan, (0,))
 
 
 def check_classification(

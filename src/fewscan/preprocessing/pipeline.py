@@ -37,6 +37,17 @@ class Frame:
         """The best class on the scan's own grid, from each class's scores on the network's."""
         return self.orientation.undo(resize_to_classes(scores, self.native_shape))
 
+    def enter_places(self, places: np.ndarray) -> np.ndarray:
+        """(n, 3) positions, from the scan's voxels to the network's."""
+        native = places[:, self.orientation.order] + 0.5
+        native = np.where(self.orientation.flipped, self.native_shape - native, native)
+        return np.asarray(native * self.shape / self.native_shape - 0.5)
+
+    def leave_places(self, places: np.ndarray) -> np.ndarray:
+        native = (places + 0.5) * self.native_shape / self.shape
+        native = np.where(self.orientation.flipped, self.native_shape - native, native)
+        return np.asarray(native[:, np.argsort(self.orientation.order)] - 0.5)
+
     def leave(self, values: np.ndarray) -> np.ndarray:
         return self.orientation.undo(resize(values, self.native_shape))
 

@@ -26,7 +26,7 @@ def loss_curves(losses: Mapping[str, Sequence[Sequence[float]]]) -> str:
         axes.plot(*np.array([run.mean(axis=0) for run in runs]).T, color=colour(index), label=name)
     axes.set_ylim(bottom=0)
     axes.legend(frameon=False)
-    return _encode(figure, "svg")
+    return encode(figure, "svg")
 
 
 def share_reaching(scores: Mapping[str, Sequence[float]], metric: str) -> str:
@@ -39,7 +39,7 @@ def share_reaching(scores: Mapping[str, Sequence[float]], metric: str) -> str:
     axes.set(xlim=(0, 1), ylim=(0, 1.03))
     if 0 < len(scores) <= len(COLOURS):
         axes.legend(frameon=False, loc="lower left")
-    return _encode(figure, "svg")
+    return encode(figure, "svg")
 
 
 def roc_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> str:
@@ -50,7 +50,19 @@ def roc_curves(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> str:
     if len(curves) <= len(COLOURS):
         axes.legend(lines, map(_as_text, curves), frameon=False, loc="lower right")
     axes.set(xlim=(-0.01, 1), ylim=(0, 1.01), aspect=1)
-    return _encode(figure, "svg")
+    return encode(figure, "svg")
+
+
+def froc_curve(curve: Mapping[str, Sequence[float]]) -> str:
+    """`curve` has "false_positives" and "recall", and may have a band from "low" to "high"."""
+    figure, axes = _chart("False positives an image", "Recall", height=3.6)
+    rates = curve["false_positives"]
+    axes.plot(rates, curve["recall"], color=colour(5))
+    if "low" in curve:
+        axes.fill_between(rates, curve["low"], curve["high"], color=colour(5), alpha=0.15, lw=0)
+    axes.set(xscale="log", xlim=(rates[0], rates[-1]), ylim=(0, 1.02))
+    axes.set_xticks([0.25, 1, 5, 10, 20], ["0.25", "1", "5", "10", "20"])
+    return encode(figure, "svg")
 
 
 def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> str:
@@ -65,7 +77,7 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> str:
     for (row, column), number in np.ndenumerate(counts):
         ink = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, f"{number:.0f}", ha="center", va="center", color=ink, fontsize=size)
-    return _encode(figure, "svg")
+    return encode(figure, "svg")
 
 
 def outlines(
@@ -87,7 +99,7 @@ def outlines(
                 axes.contour(mask, levels=[0.5], colors=colour(index), linewidths=1.1)
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
-    return _encode(figure, "png")
+    return encode(figure, "png")
 
 
 def candidates(
@@ -99,7 +111,7 @@ def candidates(
     slant = 30 if sum(map(len, names)) > 36 else 0
     axes.set_xticks(range(len(names)), list(map(_as_text, names)), rotation=slant)
     axes.set_xlim(-0.5, len(names) - 0.5)
-    return _encode(figure, "svg")
+    return encode(figure, "svg")
 
 
 def heat_map(image: np.ndarray, heat: np.ndarray) -> str:
@@ -110,7 +122,7 @@ def heat_map(image: np.ndarray, heat: np.ndarray) -> str:
         axes.imshow(image, cmap="gray", vmin=0, vmax=1)
         axes.set_axis_off()
     axes.imshow(heat, cmap="plasma", vmin=0, vmax=1, alpha=0.75 * np.sqrt(heat.clip(0, 1)))
-    return _encode(figure, "jpeg")
+    return encode(figure, "jpeg")
 
 
 def _as_text(name: str) -> str:
@@ -126,7 +138,7 @@ def _chart(across: str, up: str, height: float = 3) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _encode(figure: Figure, kind: str) -> str:
+def encode(figure: Figure, kind: str) -> str:
     buffer = io.BytesIO()
     # Left as text, names in any script are drawn by the browser, with fonts that matplotlib lacks.
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():

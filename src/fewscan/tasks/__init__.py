@@ -5,7 +5,7 @@ from types import ModuleType
 
 from fewscan.errors import unknown
 
-_PACKAGES = {"segment": "segment", "classify": "classify", "grade": "classify"}
+_PACKAGES = {"segment": "segment", "classify": "classify", "grade": "classify", "detect": "detect"}
 
 
 def task_module(task: str, part: str) -> ModuleType:

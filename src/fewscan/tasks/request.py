@@ -12,6 +12,7 @@ from fewscan.planning.settings import EFFORTS
 
 if TYPE_CHECKING:
     from fewscan.methods.base import Method
+    from fewscan.tasks.training_report import Scored
 
 Kind = TypeVar("Kind", bound="Method")
 
@@ -44,7 +45,11 @@ class Request:
     started: float
     """On `time.monotonic`."""
     trial_cache: Path | None = None
-    """Set for a trial of `tune`, which scores no test scan. Trials share this folder."""
+    """Set for a trial of `tune` or a fold, which scores no test scan. They share this folder."""
+    fold: tuple[int, int] | None = None
+    """Which of how many folds of the training patients takes the test split's place."""
+    crossed: "tuple[int, Scored] | None" = None
+    """The number of folds, and their pooled scores, for the final model's report."""
 
     def check_own(self, *allowed: str) -> None:
         if unfit := sorted(self.own.keys() - set(allowed)):
@@ -87,6 +92,8 @@ def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choice
         problems.add(str(unknown(f"effort of {name} called", effort, efforts)))
     if request.minutes is not None and not 0 < request.minutes < math.inf:
         problems.add(f"--minutes must be above 0, not {request.minutes:g}.")
+    if not 0 < (share := request.own.get("sensitivity", 1)) <= 1:
+        problems.add(f"--sensitivity is a share, such as 0.9, and cannot be {share:g}.")
     if seed < 0:
         problems.add(f"--seed must be 0 or more, not {seed}.")
 

@@ -9,7 +9,10 @@ from fewscan.io.outputs import check_output, protect_inputs
 from fewscan.tasks.model_folder import DESCRIPTION
 
 _FILES = ("metrics.json", "cases.csv", "report.html")
-_OUR_HEADERS = (b"image,patient,centre,class,dice,", b"image,patient,centre,target,truth,")
+_OUR_HEADERS = tuple(
+    b"image,patient,centre," + rest
+    for rest in (b"class,dice,", b"target,truth,", b"lesions,found,")
+)
 
 
 def check_scores_folder(output: Path, tables: Sequence[Path], *, overwrite: bool) -> None:

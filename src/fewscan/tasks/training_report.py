@@ -14,10 +14,17 @@ from fewscan.planning.draft import TUNED, SavedPlan
 from fewscan.progress import log
 from fewscan.report.figures import loss_curves
 from fewscan.report.page import Cell, Picture, Section, Table, write_page
+from fewscan.tasks.request import Request
 from fewscan.tasks.scored import whom
 from fewscan.tasks.stages import RELEASE
 from fewscan.training.hardware import Hardware
 from fewscan.training.loop import History
+
+_NO_SCORE = (
+    f"Fewer than {FEWEST_TO_HOLD_OUT} patients are labelled, or none could be spared, so none was "
+    "held out. For a score, label more, mark some as test in --cases, or give --folds. Until then, "
+    "check the results by eye."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Scored:
 
 def write_results(
     folder: Path,
+    request: Request,
     saved: SavedPlan,
     split: Split,
     validation: Scored | None,
@@ -45,30 +53,32 @@ def write_results(
     *,
     chosen: Sequence[str] = (),
 ) -> None:
-    """The test's scores lead, or else the validation's, which also made the `chosen` choices."""
-    task, was_tuned = saved.task, any(d.reason == TUNED for d in saved.settings.values())
-    choices = " and ".join([*chosen, *["the tuned settings"] * was_tuned])
-    why = _validation_basis(split, validation, choices) if validation else ""
-    none = (
-        f"Fewer than {FEWEST_TO_HOLD_OUT} patients are labelled, or none could be spared, so none "
-        "was held out. For a score, label more, or mark some as test in --cases. Until then, check "
-        "the results by eye."
-    )
-    basis = (
-        f"The final model, scored once on the test split: {whom(test.cases)}."
-        if test
-        else why or none
-    )
-    leading = test or validation
-    content: dict[str, Any] = {
-        "task": task,
-        "split": "test" if test else "val" if validation else None,
-    }
-    content |= {"basis": basis} | (leading.metrics if leading else {"scores": []})
+    """The test's scores lead; or else the folds'; or else the validation's, which made the
+    `chosen` choices."""
+    was_tuned = any(decision.reason == TUNED for decision in saved.settings.values())
+    choices, parts = " and ".join([*chosen, *["the tuned settings"] * was_tuned]), {}
+    if test:
+        parts["test"] = test, f"The final model, scored once on the test split: {whom(test.cases)}."
+    if request.crossed:
+        folds, pooled = request.crossed
+        parts["cross_validation"] = (
+            pooled,
+            (
+                f"Cross-validation in {folds} folds: {whom(pooled.cases)}, each predicted by a "
+                "model that never saw it. The final model learnt from them all."
+            ),
+        )
+    if validation:
+        parts["validation"] = validation, _validation_basis(split, validation, choices)
+    first = next(iter(parts), "")
+    leading, basis = parts.pop(first, (None, _NO_SCORE))
+    task, name = saved.task, {"validation": "val"}.get(first, first) or None
+    content: dict[str, Any] = {"task": task, "split": name, "basis": basis}
+    content |= leading.metrics if leading else {"scores": []}
     sections = list(leading.sections) if leading else []
-    if test and validation:
-        content["validation"] = {"basis": why} | validation.metrics
-        sections.append(Section("Validation", [why], validation.brief))
+    for key, (part, why) in parts.items():
+        content[key] = {"basis": why} | part.metrics
+        sections.append(Section(key.replace("_", "-").capitalize(), [why], part.brief))
     if validation:
         content["ranking"] = validation.ranking
     headline = leading.verdict if leading else "No score"

@@ -105,7 +105,7 @@ def load_dataset(request: Request, seed: int) -> Dataset:
         for name, classes in labels.by_scan.items()
     }
     digests = {case.name: exam_digest(exam) for case, exam in exams.items()}
-    split = split_cases(cases, labels.by_scan, digests, seed, shown)
+    split = split_cases(cases, labels.by_scan, digests, seed, shown, request.fold)
     targets = make_targets(request, labels, [case.name for case in split.final_train])
     for case in split.train + split.validation:
         exams[case] = replace(exams[case], classes=_indices(targets, labels.by_scan.get(case.name)))

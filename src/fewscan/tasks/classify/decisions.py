@@ -1,6 +1,5 @@
 """From a target's probabilities to its class, and for grades to a score and a direction."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,16 +22,6 @@ def finding(target: Target, positive: int) -> np.ndarray:
     """bool, (classes,)."""
     indices = np.arange(len(target.classes))
     return np.asarray(indices >= positive if target.graded else indices == positive)
-
-
-def threshold_for(positives: np.ndarray, sensitivity: float) -> float:
-    """The threshold that a new positive case reaches with at least this chance.
-
-    It is the k-th lowest of the n held-out ones, k = ⌊(1 − sensitivity)(n + 1)⌋; with too few
-    for that, the lowest.
-    """
-    rank = math.floor((1 - sensitivity) * (len(positives) + 1) + 1e-9)
-    return float(np.sort(positives)[min(max(rank, 1), len(positives)) - 1] * (1 - 1e-4))
 
 
 def median_grade(probabilities: np.ndarray) -> tuple[int, float]:

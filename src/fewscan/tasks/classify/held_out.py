@@ -11,7 +11,6 @@ from fewscan.cohort.cases import Case
 from fewscan.metrics import classes as metrics
 from fewscan.progress import progress_bar
 from fewscan.tasks.classify.alignment import align
-from fewscan.tasks.classify.dataset import Dataset
 from fewscan.tasks.classify.decisions import finding
 from fewscan.tasks.classify.model import ClassificationModel
 from fewscan.tasks.classify.pictures import saliency_section
@@ -19,18 +18,21 @@ from fewscan.tasks.classify.predictions import Column, Predicted
 from fewscan.tasks.classify.scores import Outcomes, all_scores
 from fewscan.tasks.classify.setup import Setup
 from fewscan.tasks.classify.summary import brief_table, score_sections, verdict
+from fewscan.tasks.request import Request
 from fewscan.tasks.training_report import Scored, run_sections, write_results
 from fewscan.training.loop import History
 
-Rows = dict[Case, dict[str, Any]]
+Rows = list[tuple[Case, dict[str, Any]]]
 
 
-def predict_cases(model: ClassificationModel, dataset: Dataset, cases: Sequence[Case]) -> Rows:
-    """The labelled ones among `cases`, from their files, just as `predict` would."""
-    labelled, rows = dataset.labelled(cases), {}
-    with progress_bar("Predicting held-out scans", len(labelled)) as bar:
-        for case in labelled:
-            rows[case] = model.row(model.frame(dataset.read(case), dataset.files[case.name]))
+def gather(model: ClassificationModel, setup: Setup, cases: Sequence[Case], work: Path) -> Rows:
+    """Predict the labelled ones among `cases`, from their files, just as `predict` would."""
+    dataset, rows = setup.dataset, []
+    with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
+        for case in dataset.labelled(cases):
+            rows.append(
+                (case, model.row(model.frame(dataset.read(case), dataset.files[case.name])))
+            )
             bar.update()
     return rows
 
@@ -56,13 +58,14 @@ def ranking(
 
 def write_training_report(
     folder: Path,
+    request: Request,
     setup: Setup,
     history: History,
     unlabelled: int,
     validation: Rows,
     test: Rows,
-    with_pictures: bool,
 ) -> None:
+    with_pictures = request.trial_cache is None
     dataset, description = setup.dataset, setup.model.description
     chosen = {
         "the blend": setup.plan.network.probe,
@@ -73,22 +76,24 @@ def write_training_report(
     closing = run_sections(setup.saved, history, setup.model.hardware, scans, _remarks(setup))
     write_results(
         folder,
+        request,
         setup.saved,
         dataset.split,
-        _scored(setup, validation, with_pictures and not test),
-        _scored(setup, test, with_pictures),
+        summarise(setup, validation, leads=with_pictures and not test),
+        summarise(setup, test, leads=True),
         closing,
         chosen=[name for name, used in chosen.items() if used],
     )
 
 
-def _scored(setup: Setup, rows: Rows, with_pictures: bool) -> Scored | None:
+def summarise(setup: Setup, rows: Rows, *, leads: bool) -> Scored | None:
     if not rows:
         return None
     outcomes = _outcomes(setup, rows)
     scores = all_scores(outcomes)
     sections = score_sections(outcomes, scores)
-    if with_pictures:
+    unseen = {*setup.dataset.split.validation, *setup.dataset.split.test}  # not so for pooled folds
+    if leads and unseen >= dict(rows).keys():
         sections.append(saliency_section(setup.model, setup.dataset, outcomes))
     lead = setup.method.selects_by or ("qwk" if outcomes[0].graded else "auc")
     overall = [entry for entry in scores["scores"] if entry["class"] is None]
@@ -103,25 +108,27 @@ def _scored(setup: Setup, rows: Rows, with_pictures: bool) -> Scored | None:
         "log-likelihood": float(likelihood)
     }
     headline = verdict(scores["scores"])
-    return Scored(list(rows), headline, scores, sections, brief_table(scores["scores"]), ranks)
+    return Scored(
+        list(dict(rows)), headline, scores, sections, brief_table(scores["scores"]), ranks
+    )
 
 
 def _outcomes(setup: Setup, rows: Rows) -> list[Outcomes]:
     labels, outcomes = setup.dataset.labels, []
     for target in setup.dataset.targets:
         name = target.name
-        if not any(name in labels.by_scan[case.name] for case in rows):
+        if not any(name in labels.by_scan[case.name] for case, _ in rows):
             continue
         by_scan: dict[str, Predicted | None] = {
             case.name: Predicted(
                 row[name],
-                {each: row[f"{name}_p_{each}"] for each in target.classes},
+                {each: row.get(f"{name}_p_{each}", 0.0) for each in target.classes},
                 row.get(f"{name}_direction"),
             )
-            for case, row in rows.items()
+            for case, row in rows
         }
         column = Column(name, target.graded, by_scan)
-        aligned = align(column, list(rows), labels, None, Path(), known=target.classes)
+        aligned = align(column, list(dict(rows)), labels, None, Path(), known=target.classes)
         if name in setup.findings:
             positive = np.compress(finding(target, setup.findings[name]), target.classes)
             aligned = replace(aligned, finding=tuple(positive.tolist()))

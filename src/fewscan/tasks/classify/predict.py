@@ -9,9 +9,9 @@ from fewscan.cohort.fingerprint import scan_digest
 from fewscan.cohort.series import group_exams
 from fewscan.errors import InputError
 from fewscan.io.formats import read_scan, result_name, write_like
-from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv
+from fewscan.io.outputs import claim, protect_inputs, write_csv
 from fewscan.progress import progress_bar
-from fewscan.tasks.results import TABLE, Prediction, relative_path
+from fewscan.tasks.results import TABLE, Prediction, check_table_output, relative_path
 
 if TYPE_CHECKING:
     from fewscan.tasks.classify.model import ClassificationModel
@@ -32,15 +32,8 @@ def predict(
     if clashes := name_clashes(images):
         raise InputError(*clashes)
     exams, failed = group_exams(images, model.description.preprocessing.series)
-    protect_inputs([output / TABLE], [scans])
     protect_inputs([scans] * saliency, [output / SALIENCY])
-    check_output(output, overwrite=overwrite)
-    previous = Prediction.find(output)
-    if (output / TABLE).exists() and not previous:
-        raise InputError(
-            f"{output}: fewscan did not write the {TABLE} here, so it will not replace it. "
-            "Choose another folder."
-        )
+    previous = check_table_output(output, [TABLE], scans, overwrite=overwrite)
     names = {path: name for name, path in images.items()}
     rows: list[dict[str, Any]] = []
     taught, maps_written = [], set()

@@ -128,8 +128,6 @@ def _check_codes(source: Path, target: str, grades: Sequence[str], found: Sequen
 def findings(request: Request, targets: Sequence[Target]) -> dict[str, int]:
     """For each target that has it, the index of the class that is the finding."""
     positive, sensitivity = request.own.get("positive"), request.own.get("sensitivity")
-    if sensitivity is not None and not 0 < sensitivity <= 1:
-        raise InputError(f"--sensitivity is a share, such as 0.9, and cannot be {sensitivity:g}.")
     if positive is None and sensitivity is None:
         return {}
     keys = _FINDINGS if positive is None else (class_key(str(positive)),)

@@ -6,25 +6,24 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from fewscan.cohort.cases import Case
 from fewscan.errors import some
-from fewscan.io.outputs import claim
 from fewscan.methods.blended import pseudo_labels
+from fewscan.metrics.classes import threshold_for
 from fewscan.progress import log
 from fewscan.tasks.classify.batches import Pool, Sampler, posed_exams
-from fewscan.tasks.classify.decisions import WorkingPoint, finding, threshold_for
+from fewscan.tasks.classify.decisions import WorkingPoint, finding
 from fewscan.tasks.classify.examples import cache_examples
-from fewscan.tasks.classify.held_out import predict_cases, ranking, write_training_report
+from fewscan.tasks.classify.held_out import gather, ranking, write_training_report
 from fewscan.tasks.classify.members import Members
-from fewscan.tasks.classify.model import ClassificationModel, load
+from fewscan.tasks.classify.model import ClassificationModel
 from fewscan.tasks.classify.pictures import MOST_PICTURES
 from fewscan.tasks.classify.setup import Setup, set_up
-from fewscan.tasks.model_folder import RunFolder, read_description
+from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
 from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
-from fewscan.tasks.training_run import announce, save_plan, start_trainer
+from fewscan.tasks.training_run import conduct, save_plan, start_trainer
 from fewscan.training.tensors import load_tensors
 
 _SECONDS_TO_FINISH = 2.5  # for the report and for saving
@@ -32,19 +31,10 @@ _SHOWN = ("series", "layout", "size", "slices", "pixel", "normalisation", "mirro
 
 
 def train(request: Request) -> ClassificationModel:
-    with torch.random.fork_rng(devices=[]):
-        setup = set_up(request)
-        folder, hardware = RunFolder(request.output), setup.model.hardware
-        with claim(request.output), hardware.in_use():
-            folder.check(resume=request.resume, overwrite=request.overwrite)  # now that it is ours
-            if folder.begin(setup.saved.run, resume=request.resume):
-                dataset = setup.dataset
-                announce(dataset.split, dataset.is_labelled, setup.saved, _SHOWN, hardware)
-                for target in dataset.targets:
-                    log.info("Learning %s: %s.", target.name, some(target.classes, 12))
-                _Run(request, setup, folder).complete()
-    content = read_description(request.output)[1]
-    return load(request.output, content, request.device, request.threads)
+    model: ClassificationModel = conduct(
+        request, set_up, _SHOWN, lambda setup, folder: _Run(request, setup, folder).complete()
+    )
+    return model
 
 
 class _Run:
@@ -54,6 +44,8 @@ class _Run:
         self.request, self.setup, self.folder = request, setup, folder
         self.dataset, self.plan, self.model = setup.dataset, setup.plan, setup.model
         split = self.dataset.split
+        for target in self.dataset.targets:
+            log.info("Learning %s: %s.", target.name, some(target.classes, 12))
         self.validation = self.dataset.labelled(split.validation)
         self.unlabelled = self._sample_unlabelled()
         used = {*self.dataset.labelled(split.train), *self.validation, *self.unlabelled}
@@ -77,18 +69,18 @@ class _Run:
         scored = max(ends, key=self.merit, default=RELEASE if split.drawn else 1.0)
         self.adopt(weights_at(work, scored), split.train)
         self.settle_working_points()
-        validation = predict_cases(self.model, self.dataset, self.validation)
+        validation = gather(self.model, self.setup, self.validation, self.folder.work)
         if split.drawn:
             self.adopt(weights_at(work, 1.0), split.final_train, weigh=False)
         if not any(probe for _, probe in self.model.description.blend):
             self.model.drop_probe()
         is_trial = self.request.trial_cache is not None
-        test = predict_cases(self.model, self.dataset, () if is_trial else split.test)
+        test = gather(self.model, self.setup, () if is_trial else split.test, self.folder.work)
 
         save_plan(self.setup.saved, self.trainer, results)
         self.model.save(results)
         history, pool = self.trainer.history, len(self.unlabelled)
-        write_training_report(results, self.setup, history, pool, validation, test, not is_trial)
+        write_training_report(results, self.request, self.setup, history, pool, validation, test)
         self.folder.publish()
 
     def batches(self, this: Round) -> Sampler:
@@ -150,9 +142,11 @@ class _Run:
         split, began = self.dataset.split, time.monotonic()
         self.members.fit_probe(split.train)
         fitting, trial = time.monotonic() - began, self.dataset.labelled(split.train)[:4]
-        predict_cases(self.model, self.dataset, trial[:1])  # the first call chooses kernels
+        gather(
+            self.model, self.setup, trial[:1], self.folder.work
+        )  # the first call chooses kernels
         began = time.monotonic()
-        predict_cases(self.model, self.dataset, trial)
+        gather(self.model, self.setup, trial, self.folder.work)
         each = (time.monotonic() - began) / len(trial)
         passes = 1.2 + 0.5 * self.plan.inference.checks * (not self.plan.network.frozen)
         scans = passes * len(self.validation) + len(self.dataset.labelled(split.test))

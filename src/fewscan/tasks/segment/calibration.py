@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from fewscan.tasks.segment.crops import Example
+from fewscan.tasks.crops import Example
 from fewscan.tasks.segment.examples import within_allowance
 from fewscan.tasks.segment.model import SegmentationModel
 

@@ -42,6 +42,9 @@ class Dataset:
     """The user's label values, in rising order; the first is the background."""
     spacing: tuple[float, ...] | None
 
+    def is_labelled(self, case: Case) -> bool:
+        return case.name in self.masks
+
     def labelled(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in cases if case.name in self.masks]
 
@@ -109,7 +112,9 @@ def load_dataset(request: Request, seed: int) -> Dataset:
         *mixed_conventions({masks[c.name]: s.values for c, s in surveys.items() if s.values})
     )
     problems.raise_any()
-    split = split_cases(cases, masks, {c.name: s.facts.digest for c, s in surveys.items()}, seed)
+    split = split_cases(
+        cases, masks, {c.name: s.facts.digest for c, s in surveys.items()}, seed, fold=request.fold
+    )
     taught = [case for case in split.final_train if case.name in masks]
     labels = _labels([surveys[case] for case in taught], request)
     for part in (split.validation, split.test):

@@ -13,7 +13,7 @@ from fewscan.preprocessing.cache import CachedArray
 from fewscan.preprocessing.pipeline import prepare
 from fewscan.preprocessing.resample import resize_to_classes
 from fewscan.progress import progress_bar
-from fewscan.tasks.segment.crops import Example, find_places
+from fewscan.tasks.crops import Example, find_places
 from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.model import SegmentationModel
 

@@ -5,47 +5,31 @@ from pathlib import Path
 
 from fewscan.cohort.cases import Case
 from fewscan.progress import progress_bar
-from fewscan.tasks.segment.dataset import Dataset
+from fewscan.tasks.request import Request
 from fewscan.tasks.segment.model import SegmentationModel
 from fewscan.tasks.segment.predict import predict_file
-from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, Evaluation, Pair, Reading, score_pairs
+from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, Pair, Reading, score_pairs
 from fewscan.tasks.segment.setup import Setup
 from fewscan.tasks.segment.summary import score_sections, score_table, verdict
 from fewscan.tasks.training_report import Scored, run_sections, write_results
 from fewscan.training.loop import History
 
 
-def score_cases(
-    model: SegmentationModel, dataset: Dataset, cases: Sequence[Case], folder: Path
-) -> Evaluation | None:
-    """Predict and score the labelled ones among `cases`, just as `predict` and `evaluate` would."""
-    labelled, pairs = dataset.labelled(cases), []
-    with progress_bar("Predicting held-out scans", len(labelled)) as bar:
-        for case in labelled:
-            mask = predict_file(model, case.name, case.path, folder, dataset.spacing).mask
-            pairs.append(Pair(case, folder / mask, dataset.masks[case.name], case.path))
+def gather(model: SegmentationModel, setup: Setup, cases: Sequence[Case], work: Path) -> list[Pair]:
+    """Predict the labelled ones among `cases` into `work`, just as `predict` would."""
+    dataset, pairs = setup.dataset, []
+    with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
+        for case in dataset.labelled(cases):
+            mask = predict_file(model, case.name, case.path, work, dataset.spacing).mask
+            pairs.append(Pair(case, work / mask, dataset.masks[case.name], case.path))
             bar.update()
-    return score_pairs(pairs, Reading(dataset.spacing), DEFAULT_TOLERANCE) if pairs else None
+    return pairs
 
 
-def write_training_report(
-    folder: Path,
-    setup: Setup,
-    history: History,
-    validation: Evaluation | None,
-    test: Evaluation | None,
-) -> None:
-    dataset, split = setup.dataset, setup.dataset.split
-    taught = len(dataset.labelled(split.final_train))
-    scans = taught, (len(split.final_train) - taught) * setup.plan.sampling.use_unlabelled
-    closing = run_sections(setup.saved, history, setup.hardware, scans)
-    parts = _scored(validation, leads=not test), _scored(test, leads=True)
-    write_results(folder, setup.saved, split, *parts, closing)
-
-
-def _scored(evaluation: Evaluation | None, *, leads: bool) -> Scored | None:
-    if evaluation is None:
+def summarise(setup: Setup, pairs: Sequence[Pair], *, leads: bool) -> Scored | None:
+    if not pairs:
         return None
+    evaluation = score_pairs(pairs, Reading(setup.dataset.spacing), DEFAULT_TOLERANCE)
     scores = evaluation.scores()
     return Scored(
         evaluation.cases,
@@ -55,3 +39,19 @@ def _scored(evaluation: Evaluation | None, *, leads: bool) -> Scored | None:
         score_table(evaluation, scores),
         {"dice": scores[0]["value"] if scores else 0.0},
     )
+
+
+def write_training_report(
+    folder: Path,
+    request: Request,
+    setup: Setup,
+    history: History,
+    validation: Sequence[Pair],
+    test: Sequence[Pair],
+) -> None:
+    dataset, split = setup.dataset, setup.dataset.split
+    taught = len(dataset.labelled(split.final_train))
+    scans = taught, (len(split.final_train) - taught) * setup.plan.sampling.use_unlabelled
+    closing = run_sections(setup.saved, history, setup.model.hardware, scans)
+    parts = summarise(setup, validation, leads=not test), summarise(setup, test, leads=True)
+    write_results(folder, request, setup.saved, split, *parts, closing)

@@ -7,23 +7,21 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from fewscan.cohort.cases import Case
 from fewscan.errors import some
-from fewscan.io.outputs import claim
 from fewscan.preprocessing.pipeline import frame_for
 from fewscan.progress import log
-from fewscan.tasks.model_folder import WEIGHTS, RunFolder
+from fewscan.tasks.crops import CropSampler
+from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
 from fewscan.tasks.segment.calibration import calibrate
-from fewscan.tasks.segment.crops import CropSampler
 from fewscan.tasks.segment.examples import cache_examples, pseudo_label, within_allowance
-from fewscan.tasks.segment.held_out import score_cases, write_training_report
-from fewscan.tasks.segment.model import Description, SegmentationModel
+from fewscan.tasks.segment.held_out import gather, summarise, write_training_report
+from fewscan.tasks.segment.model import SegmentationModel
 from fewscan.tasks.segment.setup import Setup, set_up
 from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
-from fewscan.tasks.training_run import announce, save_plan, start_trainer
+from fewscan.tasks.training_run import conduct, save_plan, start_trainer
 
 _PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
 _DICE_OF_A_TEACHER = 0.5  # below it, pseudo-labels would teach that a class is absent
@@ -32,36 +30,20 @@ _SHOWN = ("layout", "spacing", "normalisation", "crop", "mirror", "keep_largest"
 
 
 def train(request: Request) -> SegmentationModel:
-    with torch.random.fork_rng(devices=[]):
-        setup = set_up(request)
-        plan, folder = setup.plan, RunFolder(request.output)
-        description = Description(
-            classes=setup.dataset.labels,
-            preprocessing=plan.preprocessing,
-            network=plan.network,
-            inference=plan.inference,
-        )
-        model = SegmentationModel(description, deepcopy(setup.network), setup.hardware)
-        dataset = setup.dataset
-        taught = dataset.labelled(dataset.split.final_train)
-        model.taught = frozenset(dataset.surveys[case].facts.digest for case in taught)
-        with claim(request.output), setup.hardware.in_use():
-            folder.check(resume=request.resume, overwrite=request.overwrite)  # now that it is ours
-            if folder.begin(setup.saved.run, resume=request.resume):
-                _announce(setup)
-                _Run(request, setup, model, folder).complete()
-            model.use_weights(request.output / WEIGHTS)
+    model: SegmentationModel = conduct(
+        request, set_up, _SHOWN, lambda setup, folder: _Run(request, setup, folder).complete()
+    )
     return model
 
 
 class _Run:
     """`model` is the run's means of predicting: it takes whichever weights are needed."""
 
-    def __init__(
-        self, request: Request, setup: Setup, model: SegmentationModel, folder: RunFolder
-    ) -> None:
-        self.setup, self.model, self.folder = setup, model, folder
-        self.dataset, self.plan = setup.dataset, setup.plan
+    def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
+        self.request, self.setup, self.folder = request, setup, folder
+        self.dataset, self.plan, self.model = setup.dataset, setup.plan, setup.model
+        labels, hardware = self.dataset.labels, self.model.hardware
+        log.info("Label %d is background; learning %s.", labels[0], some(labels[1:], 12))
         cases = [
             case
             for case in self.dataset.split.final_train
@@ -72,12 +54,10 @@ class _Run:
             cases,
             self.plan.preprocessing,
             folder.work / "cache",
-            setup.hardware.threads,
+            hardware.threads,
         )
-        network = setup.hardware.place(setup.network, self.plan.preprocessing.dimensions)
-        self.trainer = start_trainer(
-            request, folder, network, setup.method, setup.hardware, setup.saved
-        )
+        network = deepcopy(self.model.network)
+        self.trainer = start_trainer(request, folder, network, setup.method, hardware, setup.saved)
         self.test = () if request.trial_cache else self.dataset.split.test
 
     def is_unlabelled(self, case: Case) -> bool:
@@ -89,14 +69,16 @@ class _Run:
         run_rounds(self.trainer, rounds, work, self.batches)
 
         self.adopt(weights_at(work, RELEASE if split.drawn else 1.0), split.train)
-        validation = score_cases(self.model, self.dataset, split.validation, work / "validation")
+        validation = gather(self.model, self.setup, split.validation, work / "validation")
         if split.drawn:
             self.adopt(weights_at(work, 1.0), split.final_train)
-        test = score_cases(self.model, self.dataset, self.test, work / "test")
+        test = gather(self.model, self.setup, self.test, work / "test")
 
         save_plan(self.setup.saved, self.trainer, results)
         self.model.save(results)
-        write_training_report(results, self.setup, self.trainer.history, validation, test)
+        write_training_report(
+            results, self.request, self.setup, self.trainer.history, validation, test
+        )
         self.folder.publish()
 
     def batches(self, this: Round) -> CropSampler:
@@ -140,7 +122,11 @@ class _Run:
             self.adopt(weights, split.train)
         calibrating = (time.monotonic() - began) * (1 + split.drawn)
         trial, began = self.dataset.labelled(split.train)[:1], time.monotonic()
-        score_cases(self.model, self.dataset, trial, self.folder.work / "rehearsal")
+        summarise(
+            self.setup,
+            gather(self.model, self.setup, trial, self.folder.work / "rehearsal"),
+            leads=False,
+        )
         done, to_do = (
             sum(
                 math.prod(frame_for(surveys[c].grid, self.plan.preprocessing, c.path).shape)
@@ -149,9 +135,3 @@ class _Run:
             for cases in (trial, held_out)
         )
         return calibrating + (time.monotonic() - began) * to_do / done
-
-
-def _announce(setup: Setup) -> None:
-    dataset, labels = setup.dataset, setup.dataset.labels
-    announce(dataset.split, lambda c: c.name in dataset.masks, setup.saved, _SHOWN, setup.hardware)
-    log.info("Label %d is background; learning %s.", labels[0], some(labels[1:], 12))

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
 
 from fewscan.augmentation.spatial import draw_lattices, window_for
+from fewscan.errors import InputError
 from fewscan.metrics.segmentation import bounding_box
 from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.preprocessing.cache import CachedArray
 from fewscan.preprocessing.pipeline import slice_stack
+from fewscan.tasks.request import Request
+from fewscan.training.hardware import Hardware, choose_hardware
 
 _PLACES_A_CLASS = 128
 _OFF_CENTRE = 0.3  # of the crop, each way: a structure must be found wherever it lies
@@ -47,6 +50,21 @@ def find_places(classes: np.ndarray, dimensions: int) -> dict[int, np.ndarray]:
             positions = np.transpose(np.unravel_index(chosen, parts.shape)) + [e.start for e in box]
             places[index] = positions.astype(np.int32)
     return places
+
+
+def hardware_for_crops(request: Request, plan: SegmentationPlan, stride: int) -> Hardware:
+    """Also refuses a crop that does not suit the network's `stride`."""
+    if any(side % stride or side == stride for side in plan.sampling.crop):
+        raise InputError(
+            f"The crop {list(plan.sampling.crop)} does not suit this network. "
+            f"Give multiples of {stride}, from {2 * stride} up."
+        )
+    hardware = choose_hardware(request.device, request.threads, plan.schedule.precision)
+    depth = plan.sampling.crop[0] // stride
+    if hardware.device.type == "cpu" and plan.preprocessing.dimensions == 3 and depth == 2:
+        # In bfloat16, PyTorch 2.14's CPU conv3d gives wrong gradients for features two slices deep.
+        return replace(hardware, bfloat16=False)
+    return hardware
 
 
 class _Pool:

@@ -1,0 +1,1 @@
+"""Detection: the places of tiny lesions in large images."""

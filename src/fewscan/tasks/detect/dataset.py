@@ -1,0 +1,122 @@
+"""Pairing scans with their lesions, checking them all, and measuring them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewscan.cohort.cases import Case, merge_cases, read_cases, split_by_patient
+from fewscan.cohort.files import find_images, name_clashes
+from fewscan.cohort.fingerprint import ScanFacts, measure_scan, mismatches
+from fewscan.cohort.lesions import apparent_radii, tissue
+from fewscan.cohort.splits import Split, hold_out_centre, split_cases
+from fewscan.errors import InputError, Problems, some
+from fewscan.io.formats import read_scan
+from fewscan.io.points import Points, xyz_axes
+from fewscan.io.scan import Grid, Scan
+from fewscan.parallel import try_files
+from fewscan.planning.detection import Marked
+from fewscan.tasks.detect.labels import Marks, read_marks, with_inbreast_patient
+from fewscan.tasks.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    grid: Grid
+    facts: ScanFacts
+    lesions: Points | None = None
+    """None if nobody looked."""
+    marked: Marked | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    split: Split
+    surveys: dict[Case, Survey]
+    spacing: tuple[float, ...] | None
+
+    def is_labelled(self, case: Case) -> bool:
+        return self.surveys[case].lesions is not None
+
+    def labelled(self, cases: Sequence[Case]) -> list[Case]:
+        return list(filter(self.is_labelled, cases))
+
+    def for_planning(self) -> tuple[list[ScanFacts], list[Marked]]:
+        """Only the scans that the final model learns from."""
+        surveys = [self.surveys[case] for case in self.split.final_train]
+        return [s.facts for s in surveys], [s.marked for s in surveys if s.marked]
+
+    def digest(self) -> str:
+        rows = [
+            (c.name, c.group, c.split, s.facts.digest, s.grid.affine.tolist(), _listed(s.lesions))
+            for c, s in self.surveys.items()
+        ]
+        return hashlib.sha256(repr(rows).encode()).hexdigest()
+
+
+def load_dataset(request: Request, seed: int) -> Dataset:
+    """Read every file once, and raise all that is wrong with them together."""
+    if request.labels is None:
+        raise InputError("No labels were given. Add --labels with a table image,x,y, or masks.")
+    if request.labels.resolve() == request.scans.resolve() and not any(
+        request.scans.rglob("*.xml")
+    ):
+        raise InputError(
+            f"{request.labels}: this is the scans' folder. Keep the masks in their own."
+        )
+    problems = Problems()
+    images = find_images(request.scans, skip=[request.labels])
+    problems.add(*name_clashes(images))
+    with problems.gather():
+        marks = read_marks(request.labels, images, request.own.get("coordinates"))
+        if strays := [marks.names[name] for name in marks.by_scan if name not in images]:
+            problems.add(
+                f"{request.labels}: no scan in {request.scans} matches "
+                f"{some(map(repr, strays), 8)}. Correct the names, or remove these labels."
+            )
+        table = request.labels if request.labels.is_file() else None
+        own = read_cases(images, table, expected=())
+        cases = merge_cases(own, read_cases(images, request.cases))
+        cases = split_by_patient(
+            list(map(with_inbreast_patient, cases)), request.cases or request.labels
+        )
+        cases = hold_out_centre(cases, request.test_centre)
+    problems.raise_any()
+
+    surveys, failed = try_files(
+        lambda case: _survey(case, marks, request.spacing), cases, "Checking scans", request.threads
+    )
+    problems.add(*failed.values(), *mismatches({c.path: s.facts for c, s in surveys.items()}))
+    problems.raise_any()
+    kinds = {c.name: [len(s.lesions) > 0] for c, s in surveys.items() if s.lesions is not None}
+    digests = {case.name: survey.facts.digest for case, survey in surveys.items()}
+    split = split_cases(cases, kinds, digests, seed, kinds, request.fold)
+    if not any(surveys[case].lesions for case in split.train):
+        raise InputError(f"{request.labels}: no training scan has a lesion. Mark at least one.")
+    return Dataset(split, surveys, request.spacing)
+
+
+def _survey(case: Case, marks: Marks, spacing: tuple[float, ...] | None) -> Survey:
+    scan = read_scan(case.path, spacing)
+    facts = measure_scan(scan)
+    if case.name not in marks.by_scan:
+        return Survey(scan.grid, facts)
+    lesions = marks.on(case.name, scan.grid, case.path)
+    is_planned_from = len(lesions) and case.split not in ("val", "test")
+    return Survey(scan.grid, facts, lesions, _measure(scan, lesions) if is_planned_from else None)
+
+
+def _measure(scan: Scan, lesions: Points) -> Marked:
+    axes = xyz_axes(scan.grid)
+    voxels, places = scan.voxels.transpose(0, 3, 1, 2), lesions.places[:, axes][:, [2, 0, 1]]
+    places = places.clip(0, np.subtract(voxels.shape[1:], 1))
+    radii = lesions.radii[~np.isnan(lesions.radii)]
+    if len(radii) < len(lesions) / 2:
+        radii = apparent_radii(voxels, places)
+    in_tissue = tissue(voxels)[*places.round().astype(int).T]
+    return Marked(2 * radii * scan.spacing[axes[0]], in_tissue)
+
+
+def _listed(lesions: Points | None) -> object:
+    return None if lesions is None else (lesions.places.tolist(), lesions.radii.tolist())

@@ -1,0 +1,156 @@
+"""Scoring a table of detections."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewscan.cohort.cases import IMAGE_HEADINGS, Case
+from fewscan.cohort.files import NameIndex, find_images
+from fewscan.errors import InputError, Problems, some
+from fewscan.io.formats import read_scan
+from fewscan.io.outputs import claim, write_csv, write_json
+from fewscan.io.points import Points, read_point_rows
+from fewscan.io.scan import Grid
+from fewscan.io.tables import plain_heading
+from fewscan.parallel import map_files
+from fewscan.progress import log
+from fewscan.report.page import write_page
+from fewscan.tasks.detect.labels import Marks, read_marks, with_inbreast_patient
+from fewscan.tasks.detect.scores import (
+    Judged,
+    all_scores,
+    check_hit_radius,
+    hit_radius_for,
+    scale_of,
+)
+from fewscan.tasks.detect.summary import score_sections, verdict
+from fewscan.tasks.results import DETECTIONS, Prediction
+from fewscan.tasks.scored import check_scores_folder, choose_scored, gather_cases, note, whom
+
+_COLUMNS = ("image", "patient", "centre", "lesions", "found", "false_positives")
+_SCORE_HEADINGS = ("score", "probability", "confidence")
+
+
+def evaluate(
+    results: Path,
+    labels: Path,
+    output: Path | None,
+    *,
+    overwrite: bool,
+    cases: Path | None = None,
+    scans: Path | None = None,
+    spacing: tuple[float, ...] | None = None,
+    hit_radius: float | None = None,
+    coordinates: str | None = None,
+    score: str | None = None,
+) -> dict[str, Any]:
+    table = results / DETECTIONS if results.is_dir() else results
+    check_hit_radius(hit_radius)
+    if output:
+        check_scores_folder(output, [table, labels, *filter(None, [cases])], overwrite=overwrite)
+    record = Prediction.find(table.parent) if table.name == DETECTIONS else None
+    if record and not scans and (table.parent / record.scans).is_dir():
+        scans, spacing = table.parent / record.scans, spacing or record.spacing
+    files = find_images(scans, skip=[labels]) if scans else {}
+    found = _read_detections(table, files, score)
+    tried = {*record.written, *record.failed} if record else set(files) | set(found)
+    marks = read_marks(labels, tried, coordinates)
+    if tried.isdisjoint(marks.by_scan):
+        raise InputError(
+            f"{labels}: no label here is for a scan in {table} ({some(sorted(tried))}). "
+            "Name the scans alike in both."
+        )
+    if not record and not files:  # a scan without detections has no row, and must still count
+        tried |= marks.by_scan.keys()
+    known = gather_cases(sorted(tried), marks.names, [labels] * labels.is_file(), cases)
+    known = [replace(with_inbreast_patient(c), path=files.get(c.name, c.path)) for c in known]
+    chosen, notes = choose_scored(
+        known, marks.by_scan, sorted(tried), record.taught if record else ()
+    )
+    if silent := [case.name for case in chosen if case.name not in found]:
+        notes.append(note("Scored as having no detection", silent))
+
+    failed = record.failed if record else {}
+    readable = {name: path for name, path in files.items() if name not in failed}
+    truths = map_files(
+        lambda case: _truth(case, marks, readable, spacing), chosen, "Reading labels"
+    )
+    radius = hit_radius or (record.hit_radius if record else None) or _radius_of(truths, labels)
+    judged = []
+    for case, (grid, lesions) in zip(chosen, truths, strict=True):
+        own = found.get(case.name, np.zeros((0, 6)))
+        places, accepted = np.nan_to_num(own[:, :3]), np.nan_to_num(own[:, 5], nan=1)
+        judged.append(Judged.of(case, grid, lesions, places, own[:, 4], accepted, radius))
+    basis = " ".join([f"Scored on {whom(chosen)}.", *notes])
+    metrics: dict[str, Any] = {"task": "detect", "basis": basis, "hit_radius": radius} | all_scores(
+        judged
+    )
+    if output:
+        _write(output, judged, metrics)
+    log.info("%s. %s", verdict(metrics["scores"]), basis)
+    return metrics
+
+
+def _read_detections(
+    table: Path, files: dict[str, Path], score: str | None
+) -> dict[str, np.ndarray]:
+    """For each scan, (x, y, z, radius, score, accepted)."""
+    headings = (plain_heading(score),) if score else _SCORE_HEADINGS
+    rows, found = read_point_rows(
+        table, IMAGE_HEADINGS, may_be_empty=True, score=headings, accepted=("accepted",)
+    )
+    if any(np.isnan(own[:, 4]).any() for own in found.values()):
+        raise InputError(
+            f"{table}: each detection needs a number under '{score or 'score'}'. Add it."
+        )
+    if rows and rows[0].headings["x"] in ("xmm", "coordx"):
+        raise InputError(
+            f"{table}: it gives mm. Give detections as x, y and z in the scan's indices."
+        )
+    problems = Problems()
+    matched = NameIndex(files).match(found, table, problems)
+    problems.raise_any()
+    by_scan: dict[str, list[np.ndarray]] = {}
+    for given, own in found.items():
+        by_scan.setdefault(matched.get(given, given), []).append(own)
+    return {name: np.vstack(parts) for name, parts in by_scan.items()}
+
+
+def _truth(
+    case: Case, marks: Marks, files: dict[str, Path], spacing: tuple[float, ...] | None
+) -> tuple[Grid | None, Points]:
+    grid = read_scan(case.path, spacing).grid if case.name in files else None
+    lesions = marks.on(case.name, grid, case.path)
+    if grid is None and lesions.places[:, 2].any() and not files:
+        raise InputError("Distances in a volume are in mm, which needs its spacing. Give --scans.")
+    return grid, lesions
+
+
+def _radius_of(truths: Sequence[tuple[Grid | None, Points]], labels: Path) -> float:
+    radii = np.concatenate([lesions.radii * scale_of(grid)[0] for grid, lesions in truths])
+    if np.isnan(radii).all():
+        raise InputError(
+            f"{labels}: it gives no lesion's size, so it is unknown how near a hit must be. "
+            "Give --hit-radius."
+        )
+    return hit_radius_for(2 * float(np.nanmedian(radii)))
+
+
+def _write(output: Path, judged: Sequence[Judged], metrics: dict[str, Any]) -> None:
+    rows = (
+        (s.case.name, s.case.patient, s.case.centre, len(s.lesions), s.found.sum(), s.false.sum())
+        for s in judged
+    )
+    sections, headline = (
+        score_sections(judged, metrics, metrics["hit_radius"]),
+        verdict(metrics["scores"]),
+    )
+    with claim(output):
+        write_json(output / "metrics.json", metrics)
+        write_csv(
+            output / "cases.csv", _COLUMNS, (dict(zip(_COLUMNS, r, strict=True)) for r in rows)
+        )
+        write_page(output / "report.html", "fewscan: scores", headline, metrics["basis"], sections)

@@ -1,0 +1,156 @@
+"""Which scans were looked at, and the lesions marked in each."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast, get_args
+
+import numpy as np
+
+from fewscan.cohort.cases import IMAGE_HEADINGS, Case
+from fewscan.cohort.files import NameIndex, find_images
+from fewscan.errors import InputError, Problems, count, unknown
+from fewscan.io.masks import read_mask
+from fewscan.io.points import (
+    Coordinates,
+    Points,
+    from_world,
+    outside,
+    points_of_mask,
+    read_osirix,
+    read_point_rows,
+    xyz_axes,
+)
+from fewscan.io.scan import Grid
+from fewscan.progress import log
+
+NOTHING = Points(np.zeros((0, 3)), np.zeros(0))
+_INBREAST = re.compile(r"\d+_([0-9a-f]{16})_MG_")
+
+
+@dataclass(frozen=True)
+class Marks:
+    """A scan that is among the known names stands under that one; any other, under its own."""
+
+    source: Path
+    by_scan: dict[str, Points | Path]
+    """A path is that of a mask."""
+    names: dict[str, str]
+    """What the labels call each."""
+    coordinates: Coordinates = "pixels"
+    radii_in_mm: bool = False
+    forgiving: bool = False
+    """Points outside their image are dropped and reported, as INbreast has a few."""
+
+    def on(self, name: str, grid: Grid | None, path: Path) -> Points:
+        """The scan's lesions in its own indices. Without its `grid`, they cannot be checked."""
+        points = self.by_scan[name]
+        if isinstance(points, Path):
+            mask = read_mask(points)
+            return points_of_mask(
+                (mask.on(grid, path) if grid else mask.values) > 0, grid or mask.grid
+            )
+        needs_mm = self.coordinates != "pixels" or self.radii_in_mm
+        if needs_mm and len(points) and (grid is None or grid.unit == "px"):
+            raise InputError(
+                f"{self.source}: it gives mm, but the spacing of {name} is unknown. Give --scans "
+                "and --spacing, or give pixels."
+            )
+        if grid is not None and grid.shape[2] > 1 and np.isnan(points.places).any():
+            raise InputError(f"{self.source}: {name} is a volume, but a point has no z. Add it.")
+        points = replace(points, places=np.nan_to_num(points.places))
+        if grid is None:
+            return points
+        if self.coordinates != "pixels":
+            points = from_world(points, grid, self.coordinates)
+        elif self.radii_in_mm:
+            points = replace(points, radii=points.radii / grid.spacing[xyz_axes(grid)[0]])
+        return self._inside(points, name, grid)
+
+    def _inside(self, points: Points, name: str, grid: Grid) -> Points:
+        strays = outside(points.places, grid)
+        if not strays.any():
+            return points
+        size = " x ".join(str(grid.shape[axis]) for axis in xyz_axes(grid)[: grid.dimensions])
+        first = ", ".join(f"{value:g}" for value in points.places[strays][0, : grid.dimensions])
+        what = (
+            f"{count(int(strays.sum()), 'point')} of {name} ({size}) outside it, such as ({first})"
+        )
+        if self.forgiving:
+            log.warning("%s: dropped %s.", self.source, what)
+            return points.only(~strays)
+        fix = "Check that they belong to this scan at this size; for mm, give --coordinates."
+        if self.coordinates == "pixels" and not outside(points.places[:, [1, 0, 2]], grid).any():
+            fix = "Swapping x and y would explain it: x must be the column, and y the row."
+        raise InputError(f"{self.source}: it has {what}. {fix}")
+
+
+def read_marks(source: Path, scans: Collection[str], coordinates: str | None) -> Marks:
+    if coordinates not in (None, *get_args(Coordinates)):
+        raise unknown("kind of coordinates called", str(coordinates), get_args(Coordinates))
+    if source.is_dir() and (outlines := sorted(source.rglob("[!.]*.xml"))):
+        return _of_inbreast(source, outlines, scans)
+    problems = Problems()
+    marks = (
+        _of_masks(source, scans, problems)
+        if source.is_dir()
+        else _of_table(source, scans, coordinates, problems)
+    )
+    problems.raise_any()
+    return marks
+
+
+def with_inbreast_patient(case: Case) -> Case:
+    """Its tables name no patients, but its files' names do."""
+    found = _INBREAST.match(case.path.name)
+    return replace(case, patient=found[1]) if found and not case.patient else case
+
+
+def _of_masks(source: Path, scans: Collection[str], problems: Problems) -> Marks:
+    masks = find_images(source)
+    paired = NameIndex(scans).pair(masks, source, problems)
+    names = paired | {given: given for given in masks.keys() - set(paired.values())}
+    return Marks(source, {name: masks[given] for name, given in names.items()}, names)
+
+
+def _of_table(
+    table: Path, scans: Collection[str], coordinates: str | None, problems: Problems
+) -> Marks:
+    rows, found = read_point_rows(table, IMAGE_HEADINGS)
+    headings = rows[0].headings
+    if headings["x"] == "xmm" and coordinates is None:
+        raise InputError(
+            f"{table}: its points are in mm. Say which way the axes run: --coordinates lps (as "
+            "in DICOM and ITK) or ras (as in NIfTI and Slicer)."
+        )
+    matched, marks = NameIndex(scans).match(found, table, problems), Marks(table, {}, {})
+    merged: dict[str, list[np.ndarray]] = {}
+    for given, values in found.items():
+        marks.names[matched.get(given, given)] = given
+        merged.setdefault(matched.get(given, given), []).append(values)
+    for name, parts in merged.items():
+        values = np.vstack(parts)
+        values = values[
+            np.sort(np.unique(np.nan_to_num(values[:, :3]), axis=0, return_index=True)[1])
+        ]
+        marks.by_scan[name] = Points(values[:, :3], values[:, 3])
+    kind = coordinates or ("lps" if headings["x"] == "coordx" else "pixels")  # as in LUNA16
+    in_mm = any(headings.get(size, "").endswith("mm") for size in ("radius", "diameter"))
+    return replace(marks, coordinates=cast("Coordinates", kind), radii_in_mm=in_mm)
+
+
+def _of_inbreast(source: Path, outlines: list[Path], scans: Collection[str]) -> Marks:
+    """Every scan was looked at: one without an XML file has no findings."""
+    files = {path.stem: path for path in outlines}
+    numbers = {name: re.split(r"[_.]", Path(name).name)[0] for name in scans}
+    if files.keys().isdisjoint(numbers.values()):
+        raise InputError(
+            f"{source}: no XML file here is named by the number that a scan's name begins with. "
+            "Give the folder that belongs to these scans."
+        )
+    by_scan: dict[str, Points | Path] = {
+        name: read_osirix(files[number]) if number in files else NOTHING
+        for name, number in numbers.items()
+    }
+    return Marks(source, by_scan, {name: name for name in scans}, forgiving=True)

@@ -1,0 +1,179 @@
+"""A trained detector."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import nn
+
+from fewscan.inference.candidates import Candidates, clusters, peaks, regions
+from fewscan.inference.tiles import even_tiles, predict_maps
+from fewscan.io.points import xyz_axes
+from fewscan.io.scan import Scan
+from fewscan.metrics.segmentation import bounding_box
+from fewscan.networks.base import Segmenter
+from fewscan.networks.build import build_finder, build_judge
+from fewscan.networks.judge import Judge
+from fewscan.planning.detection_settings import Cleaning, Detection, Finder
+from fewscan.planning.segmentation_settings import Inference
+from fewscan.planning.settings import Settings
+from fewscan.preprocessing.contrast import clean
+from fewscan.preprocessing.pipeline import Frame, prepare
+from fewscan.tasks.inputs import Source, as_scan
+from fewscan.tasks.model_folder import parse_description
+from fewscan.tasks.stored import StoredModel
+from fewscan.training.hardware import Hardware, choose_hardware
+from fewscan.training.runner import torch_runner
+
+_APART = 0.6  # of a typical diameter; nearer peaks are one lesion
+_PATCHES_AT_ONCE = 32
+
+
+class Description(Settings):
+    """What model.json says of a detector."""
+
+    preprocessing: Cleaning
+    network: Finder
+    inference: Inference
+    detection: Detection
+    pixels_across: PositiveFloat
+    """A typical lesion's diameter in working pixels."""
+    hit_radius: PositiveFloat
+    """In pixels; for volumes with a spacing, in mm."""
+    threshold: NonNegativeFloat = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """From the highest score down."""
+
+    places: np.ndarray
+    """(n, 3): x, y, z in the scan's own indices."""
+    columns: dict[str, np.ndarray]
+    """score, accepted and cluster; with two stages, also first_score and second_score."""
+
+    def rows(self, dimensions: int) -> list[dict[str, Any]]:
+        axes = dict(zip("xyz"[:dimensions], self.places.round(2).T, strict=False))
+        columns = {name: values.tolist() for name, values in (axes | self.columns).items()}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+class DetectionModel(StoredModel):
+    """Get one from `fewscan.train` or `fewscan.load`."""
+
+    task = "detect"
+    description: Description
+
+    def __init__(
+        self, description: Description, finder: Segmenter, judge: Judge | None, hardware: Hardware
+    ) -> None:
+        self.finder, self.judge = (
+            hardware.place(finder, description.preprocessing.dimensions),
+            judge,
+        )
+        members = nn.ModuleDict({"finder": finder})
+        if judge is not None:
+            members["judge"] = hardware.place(judge, 2)
+        super().__init__(description, members.eval(), hardware)
+
+    def __repr__(self) -> str:
+        return f"<DetectionModel, accepting from {self.description.threshold:.3g}>"
+
+    def predict(
+        self,
+        scan: Source,
+        spacing: float | Sequence[float] | None = None,
+        *,
+        affine: np.ndarray | None = None,
+    ) -> list[dict[str, Any]]:
+        """The rows of detections.csv for a file, a `Scan` or an array, best first.
+
+        An array is (rows, columns) or (i, j, k), with any channels last; its y is the first index
+        and its x the second. It needs its `spacing` in mm if the model works in mm, and is taken
+        to lie as the training files did, unless its `affine` is given instead.
+        """
+        found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
+        return self.detect(found, source).rows(len(shape))
+
+    def detect(self, scan: Scan, source: object) -> Detections:
+        """`source` names the scan in errors."""
+        image, frame = self.prepared(scan, source)
+        places, scores = self.candidates(self.heat(image))
+        stages = {}
+        if self.judge is not None:
+            stages = {"first_score": scores, "second_score": self.judged(image, places)}
+            scores = scores * stages["second_score"]
+        settings, grid = self.description.detection, scan.grid
+        own = frame.leave_places(places).clip(0, np.subtract(grid.shape, 1))
+        accepted, groups = scores >= self.description.threshold, np.zeros(len(scores), dtype=int)
+        spacing = grid.spacing if self.description.preprocessing.unit == "mm" else 1
+        groups[accepted] = clusters(
+            own[accepted] * spacing, settings.cluster_gap, settings.cluster_size
+        )
+        columns = {"score": scores, "accepted": accepted.astype(int), "cluster": groups} | stages
+        order = np.argsort(-scores, kind="stable")
+        return Detections(own[order][:, xyz_axes(grid)], {k: v[order] for k, v in columns.items()})
+
+    def prepared(self, scan: Scan, source: object) -> tuple[np.ndarray, Frame]:
+        image, frame = prepare(scan, self.description.preprocessing, source)
+        return clean(image, self.description.preprocessing), frame
+
+    def heat(self, image: np.ndarray) -> np.ndarray:
+        """(slice, row, column), high at lesions. Background, which is zero, is skipped."""
+        settings, run = self.description.preprocessing, torch_runner(self.finder, self.hardware)
+        inside = np.asarray(image.any(axis=0) | (not settings.skip_background))
+        heat = np.zeros(image.shape[1:], dtype=np.float32)
+        if inside.any():
+            box = bounding_box(inside)
+            tiles = even_tiles(self.description.inference, inside[box].shape, self.finder.stride)
+            heat[box] = predict_maps(
+                image[:, *box],
+                lambda batch: run(batch)[:, -1:] if batch.any() else np.zeros_like(batch[:, :1]),
+                settings,
+                tiles,
+            )[0]
+        return np.asarray(heat * inside)
+
+    def candidates(self, heat: np.ndarray, floor: float | None = None) -> Candidates:
+        settings = self.description.detection
+        floor = settings.floor if floor is None else floor
+        if settings.candidates == "regions":
+            return regions(heat, floor, settings.most)
+        return peaks(heat, floor, max(1.5, _APART * self.description.pixels_across), settings.most)
+
+    def judged(self, image: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The second stage's probability that each candidate is true."""
+        assert self.judge is not None
+        side, chances = self.description.network.patch, [np.zeros(0)]
+        with self.hardware.in_use(), torch.inference_mode(), self.hardware.autocast():
+            for batch in np.array_split(places, math.ceil(len(places) / _PATCHES_AT_ONCE) or 1):
+                if len(batch):
+                    cut = torch.from_numpy(np.array([patch_at(image, at, side) for at in batch]))
+                    logits = self.judge(cut.to(self.hardware.device).float())
+                    chances.append(logits.softmax(dim=1)[:, 1].cpu().numpy())
+        return np.concatenate(chances)
+
+
+def patch_at(image: np.ndarray, place: np.ndarray, side: int) -> np.ndarray:
+    """(channels, side, side) around a (slice, row, column). The edge is repeated beyond it."""
+    rows, columns = (
+        (round(middle - (side - 1) / 2) + np.arange(side)).clip(0, size - 1)
+        for middle, size in zip(place[1:], image.shape[2:], strict=True)
+    )
+    return np.asarray(image[:, round(place[0]), rows[:, None], columns])
+
+
+def load(folder: Path, content: dict[str, Any], device: str, threads: int | None) -> DetectionModel:
+    description = parse_description(Description, folder, content)
+    network, settings = description.network, description.preprocessing
+    with torch.random.fork_rng(devices=[]):
+        finder = build_finder(network, settings, description.pixels_across)
+        judge = build_judge(network, settings.channels) if network.judge else None
+    model = DetectionModel(description, finder, judge, choose_hardware(device, threads))
+    model.restore(folder)
+    return model

@@ -1,0 +1,85 @@
+"""All that is settled before training starts, and so all that can be refused then."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from fewscan.errors import InputError, Problems
+from fewscan.methods import DETECTION
+from fewscan.methods.detection import DetectionMethod
+from fewscan.networks.build import build_finder, build_judge
+from fewscan.planning.conflicts import check_detection
+from fewscan.planning.detection import plan_detection
+from fewscan.planning.detection_settings import DetectionPlan
+from fewscan.planning.draft import SavedPlan
+from fewscan.preprocessing.pipeline import frame_for
+from fewscan.tasks.crops import hardware_for_crops
+from fewscan.tasks.detect.dataset import Dataset, load_dataset
+from fewscan.tasks.detect.model import Description, DetectionModel
+from fewscan.tasks.detect.scores import check_hit_radius, hit_radius_for, scale_of
+from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
+from fewscan.tasks.request import Request
+
+
+@dataclass(frozen=True)
+class Setup:
+    dataset: Dataset
+    plan: DetectionPlan
+    saved: SavedPlan
+    method: DetectionMethod
+    model: DetectionModel
+
+
+def set_up(request: Request) -> Setup:
+    own = ("coordinates", "hit_radius", "sensitivity")
+    check_hit_radius(request.own.get("hit_radius"))
+    choices, dataset = preflight(request, own, DETECTION, load_dataset)
+    draft = choices.draft(partial(plan_detection, *dataset.for_planning()))
+    plan = draft.finish(DetectionPlan)
+    check_detection(plan)
+    if choices.method.floors:  # validation chooses a setting, so it is never trained on
+        dataset = replace(dataset, split=replace(dataset.split, drawn=False))
+    problems = Problems()
+    for case, survey in dataset.surveys.items():
+        with problems.gather():
+            frame_for(survey.grid, plan.preprocessing, case.path)
+    problems.raise_any()
+    if "sensitivity" in request.own and not any(
+        dataset.surveys[c].lesions for c in dataset.split.validation
+    ):
+        raise InputError("--sensitivity needs validation scans with lesions. Label more patients.")
+    saved = saved_plan(request, choices, plan, draft, (dataset.digest(), dict(request.own)))
+    return Setup(
+        dataset, plan, saved, choices.method(plan), _model(request, plan, dataset, saved.seed)
+    )
+
+
+def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -> DetectionModel:
+    network, settings, diameter = plan.network, plan.preprocessing, plan.detection.diameter
+    surveys = [dataset.surveys[case] for case in dataset.split.final_train]
+    pixel = float(np.median([survey.grid.spacing[0] for survey in surveys]))
+    scale = float(np.median([scale_of(survey.grid)[0] for survey in surveys]))
+    across = diameter / (settings.spacing[1] or pixel)
+    own, judged = (
+        pretrained_weights(name if network.pretrained else None, request.weights)
+        for name in (network.encoder, network.judge_encoder if network.judge else None)
+    )
+    torch.default_generator.manual_seed(seed)
+    finder = build_finder(network, settings, across, own)
+    judge = build_judge(network, settings.channels, judged) if network.judge else None
+    description = Description(
+        preprocessing=settings,
+        network=network,
+        inference=plan.inference,
+        detection=plan.detection,
+        pixels_across=across,
+        hit_radius=request.own.get("hit_radius") or hit_radius_for(diameter / pixel * scale),
+    )
+    model = DetectionModel(
+        description, finder, judge, hardware_for_crops(request, plan, finder.stride)
+    )
+    taught = dataset.labelled(dataset.split.final_train)
+    model.taught = frozenset(dataset.surveys[case].facts.digest for case in taught)
+    return model
