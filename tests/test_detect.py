@@ -117,6 +117,7 @@ def test_nodules_in_ct_from_points_in_mm(tmp_path):
     model = detect_on(tmp_path, tmp_path / "model", steps=100, cases=None, settings=settings)
     best = model.predict(tmp_path / "scans" / "4.nii")[0]
     assert [best[axis] for axis in "xyz"] == pytest.approx(centre, abs=1.2)
+    assert model.predict(voxels.astype(np.int16), (1, 1, 2))[0] == best
 
 
 @pytest.mark.parametrize("method", DETECTION)

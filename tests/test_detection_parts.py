@@ -135,6 +135,7 @@ def test_tissue_keeps_its_dim_rim_and_its_dark_spots():
     inside = tissue(image[None, None])[0]
     assert inside[distance < 190].all()
     assert not inside[distance > 205].any()
+    assert tissue(gaussian_filter(np.random.default_rng(0).normal(size=(1, 1, 99, 99)), 5)).all()
     assert 1 <= otsu(np.r_[np.zeros(50), np.ones(50), np.full(20, 9)]) < 9
 
 

@@ -27,7 +27,10 @@ def tissue(voxels: np.ndarray) -> np.ndarray:
     step = max(1, min(voxels.shape[2:]) // _COARSE)
     coarse = voxels[..., step // 2 :: step, step // 2 :: step].max(axis=0).astype(np.float32)
     darkest, flat = np.percentile(coarse, 1), np.ones((1, 3, 3), dtype=bool)
-    lit = ndimage.binary_opening(coarse > darkest + (otsu(coarse) - darkest) / 3, flat)
+    thirds = (coarse - darkest) * 3 / (otsu(coarse) - darkest or 1)
+    if np.count_nonzero(thirds <= 1) < 2 * np.count_nonzero((thirds > 1) & (thirds <= 2)):
+        return np.ones(voxels.shape[1:], dtype=bool)  # dim tissue fades off, and is no background
+    lit = ndimage.binary_opening(thirds > 1, flat)
     lit = ndimage.binary_dilation([ndimage.binary_fill_holes(each) for each in lit], flat, 3)
     rows, columns = (
         np.minimum(np.arange(size) // step, few - 1)

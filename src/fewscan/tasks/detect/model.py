@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ class Description(Settings):
     """A typical lesion's diameter in working pixels."""
     hit_radius: PositiveFloat
     """In pixels; for volumes with a spacing, in mm."""
+    of_pictures: bool
+    """Whether the training files were pictures, whose x is an array's second index."""
     threshold: NonNegativeFloat = 0.5
 
 
@@ -93,11 +95,15 @@ class DetectionModel(StoredModel):
     ) -> list[dict[str, Any]]:
         """The rows of detections.csv for a file, a `Scan` or an array, best first.
 
-        An array is (rows, columns) or (i, j, k), with any channels last; its y is the first index
-        and its x the second. It needs its `spacing` in mm if the model works in mm, and is taken
-        to lie as the training files did, unless its `affine` is given instead.
+        An array is (rows, columns) or (i, j, k), with any channels last. It needs its `spacing` in
+        mm if the model works in mm. It is taken to lie, and its x and y are counted, as in the
+        training files, unless its `affine` is given instead.
         """
         found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
+        if isinstance(scan, np.ndarray) and (
+            affine is not None or not self.description.of_pictures
+        ):
+            found = replace(found, grid=replace(found.grid, stored_affine=found.affine))
         return self.detect(found, source).rows(len(shape))
 
     def detect(self, scan: Scan, source: object) -> Detections:

@@ -75,6 +75,7 @@ def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -
         inference=plan.inference,
         detection=plan.detection,
         pixels_across=across,
+        of_pictures=surveys[0].grid.stored_affine is None,
         hit_radius=request.own.get("hit_radius") or hit_radius_for(diameter / pixel * scale),
     )
     model = DetectionModel(

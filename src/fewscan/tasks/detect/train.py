@@ -56,9 +56,8 @@ class _Run:
         self.unlabelled = set(
             self.sample(others, _MOST_UNLABELLED * self.plan.sampling.use_unlabelled)
         )
-        cases = [
-            c for c in split.train + split.validation if c not in others or c in self.unlabelled
-        ]
+        used = {*self.dataset.labelled(split.train + split.validation), *self.unlabelled}
+        cases = [case for case in split.train + split.validation if case in used]
         self.scans = cache_examples(
             self.dataset, cases, self.model, setup.method, folder.work / "cache"
         )
