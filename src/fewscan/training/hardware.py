@@ -85,7 +85,7 @@ def has_native_bfloat16(device: torch.device) -> bool:
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's memory back, only to fault it in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, most_mapped = -1, -4
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 256 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(most_mapped, 0)  # or each block over 32 MB would be mapped afresh
