@@ -131,13 +131,13 @@ def train_and_grade(data, run, work, options):
 
 
 def malignant_auc(predictions, truth):
-    """Ratings 4 and 5 against 1 and 2, by P(4) + P(5) given that the rating is not 3."""
-    chances = {r["image"]: [float(r[f"malignancy_p_{k}"]) for k in "1245"] for r in predictions}
+    """Ratings 4 and 5 against 1 and 2, by P(4) + P(5), as OR-DGN's authors score it."""
+    chances = {r["image"]: sum(float(r[f"malignancy_p_{k}"]) for k in "45") for r in predictions}
     kept = [row for row in truth if row["malignancy"] != "3"]
     found = np.array([chances[row["image"]] for row in kept])
     positive = np.array([row["malignancy"] in "45" for row in kept])
     patients = np.array([row["patient"] for row in kept])
-    return asdict(auc_by_patient(found[:, 2:].sum(axis=1) / found.sum(axis=1), positive, patients))
+    return asdict(auc_by_patient(found, positive, patients))
 
 
 def interval_text(entry):

@@ -163,6 +163,7 @@ def test_another_tools_silent_and_lesion_free_images_count(tmp_path):
         ("phantom_000,900,20", r"1 point of phantom_000.png \(160 x 200\) outside it"),
         ("phantom_000,9,9\nlost,5,5", "no scan .* matches 'lost'"),
         ("phantom_000,left,20", "line 2: 'left' under x is no number"),
+        ('phantom_000,"1,204",20', "thousands separator"),
         ("phantom_000,5,", "x or y is missing"),
         ("phantom_000,,", "no training scan has a lesion"),
     ],

@@ -1,6 +1,7 @@
 """Lesions as points: from a table, a mask, or INbreast's XML."""
 
 import plistlib
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +86,7 @@ def read_point_rows(
     rows = read_table(path, {"image": image_headings} | _COLUMNS | more, may_be_empty=may_be_empty)
     if rows and not {"x", "y"} <= rows[0].cells.keys():
         raise InputError(f"{path}: it needs the columns x and y beside the scans' names. Add them.")
+    _check_thousands(path, [row.cells[axis] for row in rows for axis in "xy" if row.cells[axis]])
     problems, found = Problems(), defaultdict[str, list[list[float]]](list)
     for row in rows:
         where, own = f"{path}, line {row.line}", found[row.cells["image"]]
@@ -100,6 +102,18 @@ def read_point_rows(
             own.append([*cells[:3], radius if radius > 0 else np.nan, *cells[5:]])
     problems.raise_any()
     return rows, {name: np.reshape(own, (-1, 4 + len(more))) for name, own in found.items()}
+
+
+def _check_thousands(path: Path, cells: list[str]) -> None:
+    """1,204 is a thousand or one, unless other cells show that the mark is a decimal one."""
+    for mark in ".,":
+        marked = [cell for cell in cells if mark in cell]
+        are_doubtful = all(re.fullmatch(r"[1-9]\d?[.,]\d{3}", cell) for cell in marked)
+        if are_doubtful and 0 < len(marked) < len(cells):
+            raise InputError(
+                f"{path}: '{marked[0]}' may hold a thousands separator or a decimal one. Save the "
+                "table without thousands separators, or with two decimals."
+            )
 
 
 def read_osirix(path: Path) -> Points:
