@@ -142,9 +142,7 @@ class _Run:
         split, began = self.dataset.split, time.monotonic()
         self.members.fit_probe(split.train)
         fitting, trial = time.monotonic() - began, self.dataset.labelled(split.train)[:4]
-        gather(
-            self.model, self.setup, trial[:1], self.folder.work
-        )  # the first call chooses kernels
+        gather(self.model, self.setup, trial[:1], self.folder.work)  # kernels are chosen first
         began = time.monotonic()
         gather(self.model, self.setup, trial, self.folder.work)
         each = (time.monotonic() - began) / len(trial)

@@ -16,7 +16,7 @@ from fewscan.report.scores import score_cell, sentence
 from fewscan.tasks.detect.scores import Entry, Judged, scale_of, unit_of
 
 _NAMES = {
-    "mean_recall": "Mean recall at these five rates",
+    "mean_recall": "Mean recall at the five rates below",
     **{
         f"recall_at_{rate}": f"Recall at {count(rate, 'false positive')} an image" for rate in RATES
     },
@@ -24,15 +24,15 @@ _NAMES = {
     "precision": "Precision at the working threshold",
     "false_positives": "False positives an image at the working threshold",
 }
-_KINDS = ("Found", "Missed", "False alarm")
+_KINDS = ("Found", "Missed", "False")
 _WHOLE_IMAGES, _SCANS_SHOWN, _A_GALLERY = 2, 4, 16
 
 
 def verdict(scores: Sequence[Entry]) -> str:
     found = {entry["metric"]: entry for entry in scores if entry["class"] is None}
     if "mean_recall" not in found:
-        return sentence("No scan has a lesion. False positives an image", found["false_positives"])
-    return sentence("Mean recall at 1 to 20 false positives an image", found["mean_recall"])
+        return sentence("No scan has a lesion. False positives an image:", found["false_positives"])
+    return sentence("Mean recall at 1 to 20 false positives an image:", found["mean_recall"])
 
 
 def score_table(scores: Sequence[Entry]) -> Table:
