@@ -78,7 +78,7 @@ def train_and_score(data, patients, split, work, options):
 def train_and_grade(data, run, work, options):
     """Train a `run` such as knee-fifth, then predict and score the test split.
 
-    "all" has the validation split's labels too. "fifth" has the labels of the rows with in_fifth = 1,
+    "all" has the validation split's labels too. "fifth" has those of the rows with in_fifth = 1,
     and the other training scans unlabelled. Returns the training command's cost, and the first
     target's and the joint scores by metric.
     """

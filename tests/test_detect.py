@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import nibabel
 import numpy as np
@@ -156,6 +157,17 @@ def test_another_tools_silent_and_lesion_free_images_count(tmp_path):
     ]["recall"][0] == pytest.approx(1 / 3)
 
 
+def test_detections_are_checked_against_scans_wherever_they_lie(specks, detector, tmp_path):
+    fewscan.predict(detector, specks / "scans", output=tmp_path)
+    options = {"labels": specks / "points.csv", "scans": specks}
+    assert score(fewscan.evaluate(tmp_path, **options), "mean_recall") > 0.9
+    (tmp_path / "other.csv").write_text("image,x_px,y_px,Slice,score\nphantom_000,190,20,1,0.5\n")
+    with pytest.raises(fewscan.InputError, match=r"other\.csv.*Swapping x and y"):
+        fewscan.evaluate(tmp_path / "other.csv", **options)
+    with pytest.raises(fewscan.InputError, match="which is no tiny lesion"):
+        fewscan.evaluate(tmp_path, labels=shutil.copytree(specks / "scans", tmp_path / "masks"))
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -204,3 +216,6 @@ def test_folds_score_each_training_patient_once_and_never_the_test(
     pooled = metrics if task == "segment" else metrics["cross_validation"]
     assert f"2 folds: {labelled} scans" in pooled["basis"]
     assert not (tmp_path / "model" / ".folds").exists()
+    if task != "segment":
+        with pytest.raises(fewscan.InputError, match="other scans, labels or settings"):
+            train(data, tmp_path / "model", steps=2, folds=3, resume=True)

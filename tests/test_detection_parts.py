@@ -174,6 +174,7 @@ def test_inbreast_counts_calcifications_and_missing_files(tmp_path, caplog):
     [
         ("image,x,y,z,radius\na,4,6,2,3", None),
         ("Image;X;Y;Slice;Diameter\nA;4,0;6;2;6\n;;;;\na;4;6;2;6", None),
+        ("image,x,y,z,radius,diameter_mm\na,4,6,2,3,3\na,NA,NA,NA,NA,NA", None),
         ("seriesuid,coordX,coordY,coordZ,diameter_mm\na,-8,-23,35,3", None),
         ("image,x_mm,y_mm,z_mm,radius_mm\na,8,23,35,1.5", "ras"),
     ],
@@ -184,3 +185,10 @@ def test_points_read_alike_in_voxels_and_in_mm(table, coordinates, tmp_path):
     marks = read_marks(tmp_path / "points.csv", ["a.nii"], coordinates)
     points = marks.on("a.nii", Grid((20, 20, 5), affine, "mm", affine), tmp_path)
     assert (points.places.tolist(), points.radii.tolist()) == ([[4, 6, 2]], [3])
+
+
+def test_mm_in_a_picture_run_along_its_columns_then_its_rows(tmp_path):
+    (tmp_path / "points.csv").write_text("image,x_mm,y_mm,radius_px\na,4,1.5,3")
+    grid = Grid((50, 50, 1), PICTURE_AFFINE, "px").with_spacing([0.1])
+    points = read_marks(tmp_path / "points.csv", ["a.png"], "lps").on("a.png", grid, tmp_path)
+    assert (points.places[0], points.radii[0]) == (pytest.approx([40, 15, 0]), 3)

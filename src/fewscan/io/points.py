@@ -16,7 +16,7 @@ from fewscan.io.tables import Row, number, read_table
 
 Coordinates = Literal["pixels", "lps", "ras"]
 
-_COLUMNS = {
+POINT_COLUMNS = {
     "x": ("x", "xpx", "column", "col", "xmm", "coordx"),
     "y": ("y", "ypx", "row", "ymm", "coordy"),
     "z": ("z", "zpx", "slice", "zmm", "coordz"),
@@ -54,10 +54,10 @@ def outside(places: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def from_world(points: Points, grid: Grid, coordinates: Coordinates) -> Points:
-    """From mm in the patient to indices."""
+    """Places from mm in the patient to indices. The radii stay as they are."""
     ras = points.places * ([-1, -1, 1] if coordinates == "lps" else 1)
     indices = np.linalg.solve(grid.affine[:3, :3], (ras - grid.affine[:3, 3]).T).T
-    return Points(indices, points.radii / grid.spacing[0])
+    return Points(indices[:, xyz_axes(grid)], points.radii)
 
 
 def points_of_mask(mask: np.ndarray, grid: Grid) -> Points:
@@ -83,14 +83,20 @@ def read_point_rows(
 
     A row without coordinates names a scan that was looked at, and has nothing.
     """
-    rows = read_table(path, {"image": image_headings} | _COLUMNS | more, may_be_empty=may_be_empty)
+    rows = read_table(
+        path, {"image": image_headings} | POINT_COLUMNS | more, may_be_empty=may_be_empty
+    )
     if rows and not {"x", "y"} <= rows[0].cells.keys():
         raise InputError(f"{path}: it needs the columns x and y beside the scans' names. Add them.")
     _check_thousands(path, [row.cells[axis] for row in rows for axis in "xy" if row.cells[axis]])
+    # ImageJ calls a 2D image's only slice 1. Of two columns of sizes, the radius counts.
+    unused = {"z"} if {row.cells.get("z") or "1" for row in rows} == {"1"} else set()
+    unused |= {"diameter"} if rows and "radius" in rows[0].cells else set()
     problems, found = Problems(), defaultdict[str, list[list[float]]](list)
     for row in rows:
         where, own = f"{path}, line {row.line}", found[row.cells["image"]]
-        texts = {name: row.cells.get(name, "") for name in (*_COLUMNS, *more)}
+        texts = {name: row.cells.get(name, "") for name in (*POINT_COLUMNS, *more)}
+        texts |= {name: "" for name, text in texts.items() if text == "NA" or name in unused}
         values = {name: number(_TRUTHS.get(t.casefold(), t)) for name, t in texts.items() if t}
         if wrong := [name for name, value in values.items() if value is None]:
             problems.add(f"{where}: '{texts[wrong[0]]}' under {wrong[0]} is no number. Correct it.")

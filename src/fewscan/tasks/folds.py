@@ -9,7 +9,7 @@ from fewscan.errors import InputError
 from fewscan.io.outputs import claim
 from fewscan.progress import log
 from fewscan.tasks import task_module
-from fewscan.tasks.model_folder import RunFolder
+from fewscan.tasks.model_folder import PLAN, RunFolder
 from fewscan.tasks.request import Request
 
 
@@ -22,15 +22,18 @@ def train_with_folds(request: Request, folds: int) -> Any:
         task_module(request.task, p) for p in ("setup", "train", "held_out")
     )
     work, minutes = request.output / ".folds", request.minutes and request.minutes / (folds + 1)
+    final = replace(request, folds=folds, minutes=minutes)
+    if request.resume and (request.output / PLAN).exists() and not work.exists():
+        return training.train(final)  # which says that it has finished, or was another run
     requests = [
-        replace(
-            request, output=work / str(number), fold=(number, folds), trial_cache=work / "cache"
-        )
-        for number in range(folds)
+        replace(final, output=work / str(n), fold=(n, folds), trial_cache=work / "cache")
+        for n in range(folds)
     ]
-    # Whatever a later fold would refuse must come up before the first is trained.
+    # Whatever would be refused must come up before any training. All folds are scored by the
+    # final model's rules, such as its hit radius.
+    whole = setups.set_up(final)
     prepared = [
-        replace(setups.set_up(replace(each, resume=False, overwrite=True)), model=None)
+        replace(setups.set_up(replace(each, resume=False, overwrite=True)), model=whole.model)
         for each in requests
     ]
     pooled = []
@@ -39,13 +42,12 @@ def train_with_folds(request: Request, folds: int) -> Any:
             shutil.rmtree(work, ignore_errors=True)
         for number, (each, setup) in enumerate(zip(requests, prepared, strict=True), start=1):
             log.info("\nFold %d of %d.", number, folds)
-            timed = replace(each, minutes=minutes, started=time.monotonic())
-            model = training.train(replace(timed, resume=True, overwrite=False))
+            model = training.train(
+                replace(each, resume=True, overwrite=False, started=time.monotonic())
+            )
             pooled += scoring.gather(model, setup, setup.dataset.split.test, work / "predicted")
-        scored = scoring.summarise(replace(setup, model=model), pooled, leads=True)
+        scored = scoring.summarise(whole, pooled, leads=True)
     log.info("\nThe final model.")
-    model = training.train(
-        replace(request, crossed=(folds, scored), minutes=minutes, started=time.monotonic())
-    )
+    model = training.train(replace(final, crossed=scored, started=time.monotonic()))
     shutil.rmtree(work)
     return model

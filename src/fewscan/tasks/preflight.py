@@ -42,7 +42,14 @@ def saved_plan(
 ) -> SavedPlan:
     """`data` identifies all else that a resumed run must share with this one."""
     method = plan.model_copy(update={"method": dict(choices.method.Options(**plan.method))})
-    identity = (plan.model_dump_json(), choices.name, choices.seed, request.minutes, data)
+    identity = (
+        plan.model_dump_json(),
+        choices.name,
+        choices.seed,
+        request.minutes,
+        request.folds,
+        data,
+    )
     return SavedPlan(
         task=request.task,
         method=choices.name,

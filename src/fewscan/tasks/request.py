@@ -48,8 +48,9 @@ class Request:
     """Set for a trial of `tune` or a fold, which scores no test scan. They share this folder."""
     fold: tuple[int, int] | None = None
     """Which of how many folds of the training patients takes the test split's place."""
-    crossed: "tuple[int, Scored] | None" = None
-    """The number of folds, and their pooled scores, for the final model's report."""
+    folds: int | None = None
+    crossed: "Scored | None" = None
+    """The folds' pooled scores, for the final model's report."""
 
     def check_own(self, *allowed: str) -> None:
         if unfit := sorted(self.own.keys() - set(allowed)):

@@ -10,6 +10,7 @@ from fewscan.cohort.cases import IMAGE_HEADINGS
 from fewscan.errors import InputError
 from fewscan.io.formats import image_suffix
 from fewscan.io.outputs import check_output, protect_inputs, read_json, write_json
+from fewscan.io.points import POINT_COLUMNS
 from fewscan.io.tables import read_table
 
 RECORD = "prediction.json"
@@ -60,9 +61,7 @@ def task_of(results: Path) -> str:
     if record := Prediction.find(results):
         return record.task
     if results.is_file() and not image_suffix(results):
-        rows = read_table(
-            results, {"image": IMAGE_HEADINGS, "x": ("x",), "y": ("y",)}, may_be_empty=True
-        )
+        rows = read_table(results, {"image": IMAGE_HEADINGS} | POINT_COLUMNS, may_be_empty=True)
         return "detect" if not rows or {"x", "y"} <= rows[0].cells.keys() else "classify"
     tables = {DETECTIONS: "detect", TABLE: "classify"}
     return next((task for name, task in tables.items() if (results / name).is_file()), "segment")

@@ -60,7 +60,7 @@ def write_results(
     if test:
         parts["test"] = test, f"The final model, scored once on the test split: {whom(test.cases)}."
     if request.crossed:
-        folds, pooled = request.crossed
+        folds, pooled = request.folds, request.crossed
         parts["cross_validation"] = (
             pooled,
             (

@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewscan.cohort.cases import Case, merge_cases, read_cases, split_by_patient
+from fewscan.cohort.cases import Case, merge_cases, read_cases, split_by_patient, splits_by_folder
 from fewscan.cohort.files import find_images, name_clashes
 from fewscan.cohort.fingerprint import ScanFacts, measure_scan, mismatches
 from fewscan.cohort.lesions import apparent_radii, tissue
@@ -77,6 +77,10 @@ def load_dataset(request: Request, seed: int) -> Dataset:
             )
         table = request.labels if request.labels.is_file() else None
         own = read_cases(images, table, expected=())
+        by_folder = splits_by_folder(marks.names.values())
+        own = [
+            replace(c, split=c.split or by_folder.get(marks.names.get(c.name, ""), "")) for c in own
+        ]
         cases = merge_cases(own, read_cases(images, request.cases))
         cases = split_by_patient(
             list(map(with_inbreast_patient, cases)), request.cases or request.labels

@@ -55,14 +55,13 @@ def evaluate(
     if record and not scans and (table.parent / record.scans).is_dir():
         scans, spacing = table.parent / record.scans, spacing or record.spacing
     files = find_images(scans, skip=[labels]) if scans else {}
+    if record:  # its names count, wherever the scans now lie
+        index, names = NameIndex(files), (*record.written, *record.failed)
+        files = {name: files[moved] for name in names if (moved := index.find(name, scans))}
     found = _read_detections(table, files, score)
     tried = {*record.written, *record.failed} if record else set(files) | set(found)
     marks = read_marks(labels, tried, coordinates)
-    if tried.isdisjoint(marks.by_scan):
-        raise InputError(
-            f"{labels}: no label here is for a scan in {table} ({some(sorted(tried))}). "
-            "Name the scans alike in both."
-        )
+    _check_names(marks, tried, table, is_complete=bool(record or files))
     if not record and not files:  # a scan without detections has no row, and must still count
         tried |= marks.by_scan.keys()
     known = gather_cases(sorted(tried), marks.names, [labels] * labels.is_file(), cases)
@@ -73,16 +72,24 @@ def evaluate(
     if silent := [case.name for case in chosen if case.name not in found]:
         notes.append(note("Scored as having no detection", silent))
 
+    if score:
+        notes.append(f"Ranked by {score}; what is accepted still follows the final score.")
+
     failed = record.failed if record else {}
     readable = {name: path for name, path in files.items() if name not in failed}
+    lost = {case.name for case in chosen if files} - readable.keys() - found.keys()
     truths = map_files(
-        lambda case: _truth(case, marks, readable, spacing), chosen, "Reading labels"
+        lambda case: _truth(case, marks, readable, spacing, case.name in lost),
+        chosen,
+        "Reading labels",
     )
     radius = hit_radius or (record.hit_radius if record else None) or _radius_of(truths, labels)
     judged = []
     for case, (grid, lesions) in zip(chosen, truths, strict=True):
         own = found.get(case.name, np.zeros((0, 6)))
-        places, accepted = np.nan_to_num(own[:, :3]), np.nan_to_num(own[:, 5], nan=1)
+        proposed = Marks(table, {case.name: Points(own[:, :3], own[:, 3])}, {})
+        places = proposed.on(case.name, grid, case.path).places  # checked as labels are
+        accepted = np.nan_to_num(own[:, 5], nan=1)
         judged.append(Judged.of(case, grid, lesions, places, own[:, 4], accepted, radius))
     basis = " ".join([f"Scored on {whom(chosen)}.", *notes])
     metrics: dict[str, Any] = {"task": "detect", "basis": basis, "hit_radius": radius} | all_scores(
@@ -92,6 +99,23 @@ def evaluate(
         _write(output, judged, metrics)
     log.info("%s. %s", verdict(metrics["scores"]), basis)
     return metrics
+
+
+def _check_names(marks: Marks, tried: set[str], table: Path, *, is_complete: bool) -> None:
+    """`is_complete` if `tried` holds the scans without detections too."""
+    labels = marks.source
+    if tried.isdisjoint(marks.by_scan):
+        raise InputError(
+            f"{labels}: no label here is for a scan in {table} ({some(sorted(tried))}). "
+            "Name the scans alike in both."
+        )
+    strays, unlabelled = marks.by_scan.keys() - tried, tried - marks.by_scan.keys()
+    if strays and unlabelled and is_complete and labels.is_file():
+        raise InputError(
+            f"{labels}: no scan matches {some(sorted(strays))}, while {some(sorted(unlabelled))} "
+            "have no row. A misspelt name would hide lesions. Correct the names; or give each scan "
+            "without lesions a row with blank x and y."
+        )
 
 
 def _read_detections(
@@ -120,11 +144,18 @@ def _read_detections(
 
 
 def _truth(
-    case: Case, marks: Marks, files: dict[str, Path], spacing: tuple[float, ...] | None
+    case: Case,
+    marks: Marks,
+    files: dict[str, Path],
+    spacing: tuple[float, ...] | None,
+    is_lost: bool,
 ) -> tuple[Grid | None, Points]:
     grid = read_scan(case.path, spacing).grid if case.name in files else None
+    if is_lost and isinstance(given := marks.by_scan[case.name], Points):
+        # It was not predicted, so its lesions are missed wherever they are.
+        return None, Points(np.zeros_like(given.places), np.full(len(given), np.nan))
     lesions = marks.on(case.name, grid, case.path)
-    if grid is None and lesions.places[:, 2].any() and not files:
+    if grid is None and lesions.places[:, 2].any():
         raise InputError("Distances in a volume are in mm, which needs its spacing. Give --scans.")
     return grid, lesions
 

@@ -22,7 +22,7 @@ def gather(model: DetectionModel, setup: Setup, cases: Sequence[Case], work: Pat
         for case in cases:
             if (lesions := dataset.surveys[case].lesions) is not None:
                 scan = read_scan(case.path, dataset.spacing)
-                found, radius = model.detect(scan, case.path), model.description.hit_radius
+                found, radius = model.detect(scan, case.path), setup.model.description.hit_radius
                 columns = found.columns["score"], found.columns["accepted"]
                 judged.append(Judged.of(case, scan.grid, lesions, found.places, *columns, radius))
                 bar.update()

@@ -26,6 +26,7 @@ from fewscan.io.scan import Grid
 from fewscan.progress import log
 
 NOTHING = Points(np.zeros((0, 3)), np.zeros(0))
+_MOST_COVERED = 0.3
 _INBREAST = re.compile(r"\d+_([0-9a-f]{16})_MG_")
 
 
@@ -47,10 +48,7 @@ class Marks:
         """The scan's lesions in its own indices. Without its `grid`, they cannot be checked."""
         points = self.by_scan[name]
         if isinstance(points, Path):
-            mask = read_mask(points)
-            return points_of_mask(
-                (mask.on(grid, path) if grid else mask.values) > 0, grid or mask.grid
-            )
+            return _lesions_of_mask(points, grid, path)
         needs_mm = self.coordinates != "pixels" or self.radii_in_mm
         if needs_mm and len(points) and (grid is None or grid.unit == "px"):
             raise InputError(
@@ -64,7 +62,7 @@ class Marks:
             return points
         if self.coordinates != "pixels":
             points = from_world(points, grid, self.coordinates)
-        elif self.radii_in_mm:
+        if self.radii_in_mm:
             points = replace(points, radii=points.radii / grid.spacing[xyz_axes(grid)[0]])
         return self._inside(points, name, grid)
 
@@ -107,6 +105,16 @@ def with_inbreast_patient(case: Case) -> Case:
     return replace(case, patient=found[1]) if found and not case.patient else case
 
 
+def _lesions_of_mask(file: Path, grid: Grid | None, scan: Path) -> Points:
+    mask = read_mask(file)
+    if (share := np.count_nonzero(mask.values) / mask.values.size) > _MOST_COVERED:
+        raise InputError(
+            f"{file}: {share:.0%} of it is marked, which is no tiny lesion. Check that it is a "
+            "mask, with 0 as its background; for large structures, use train segment."
+        )
+    return points_of_mask((mask.on(grid, scan) if grid else mask.values) > 0, grid or mask.grid)
+
+
 def _of_masks(source: Path, scans: Collection[str], problems: Problems) -> Marks:
     masks = find_images(source)
     paired = NameIndex(scans).pair(masks, source, problems)
@@ -136,7 +144,8 @@ def _of_table(
         ]
         marks.by_scan[name] = Points(values[:, :3], values[:, 3])
     kind = coordinates or ("lps" if headings["x"] == "coordx" else "pixels")  # as in LUNA16
-    in_mm = any(headings.get(size, "").endswith("mm") for size in ("radius", "diameter"))
+    size = headings.get("radius") or headings.get("diameter", "")
+    in_mm = size.endswith("mm") or (kind != "pixels" and not size.endswith("px"))
     return replace(marks, coordinates=cast("Coordinates", kind), radii_in_mm=in_mm)
 
 
