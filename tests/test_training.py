@@ -107,22 +107,22 @@ def test_drawn_validation_patients_join_only_after_the_model_is_kept_for_scoring
     tmp_path, monkeypatch
 ):
     write_phantoms(tmp_path, labelled=6, unlabelled=2, test=0)
-    rounds, scored, batches, score = [], [], training._Run.batches, training.score_cases
+    rounds, scored, batches, score = [], [], training._Run.batches, training.gather
 
     def noting_batches(self, this):
         rounds.append(this)
         return batches(self, this)
 
-    def noting_score(model, dataset, cases, folder):
+    def noting_score(model, setup, cases, folder):
         if cases:
             kept = next(this.weights for this in rounds if cases[0] in this.cases)
             scored.append(
                 (cases, torch.equal(load_file(kept)["head.bias"], model.network.head.bias))
             )
-        return score(model, dataset, cases, folder)
+        return score(model, setup, cases, folder)
 
     monkeypatch.setattr(training._Run, "batches", noting_batches)
-    monkeypatch.setattr(training, "score_cases", noting_score)
+    monkeypatch.setattr(training, "gather", noting_score)
     train_on(tmp_path, tmp_path / "model", steps=20, settings=SMALL)
     ((held_out, was_the_earlier_model),) = scored
     assert was_the_earlier_model
@@ -152,7 +152,11 @@ def test_a_stopped_command_resumes_to_the_same_model(how, rings, tmp_path):
     command += ["--cases", rings / "cases.csv", "--encoder", "none", "--device", "cpu"]
     command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     process = subprocess.Popen(
-        [sys.executable, "-m", "fewscan", *command], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "fewscan", *command],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A background job would ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while process.poll() is None and len(list((tmp_path / "a").glob(".unfinished/average*"))) < 3:
         time.sleep(0.02)
