@@ -139,6 +139,12 @@ def test_each_method_trains_and_opens_again(method, specks, tmp_path):
         assert rows[0]["score"] == pytest.approx(rows[0]["first_score"] * rows[0]["second_score"])
 
 
+def test_asn_with_its_second_stage_learns(specks, tmp_path):
+    settings = {"judge_encoder": None, "judge_steps": 100, "judged_size": 32, "batch": 8}
+    detect_on(specks, tmp_path, steps=200, method="asn-fpr", settings=settings)
+    assert score(metrics_of(tmp_path), "mean_recall") > 0.5
+
+
 def test_another_tools_silent_and_lesion_free_images_count(tmp_path):
     (tmp_path / "truth.csv").write_text("image,x,y\na,10,10\na,50,10\nb,5,5\nclean,,\n")
     (tmp_path / "found.csv").write_text(
