@@ -132,6 +132,8 @@ class _Run:
                 classes = finding(target, index)
                 positives = found[labels[:, classes].any(axis=1)][:, classes].sum(axis=1)
                 threshold = threshold_for(positives, sensitivity)
+                if (1 - sensitivity) * (len(positives) + 1) < 1 - 1e-9:
+                    threshold = min(threshold, 0.5)  # too few to justify a stricter one
                 points[target.name] = WorkingPoint(positive=index, threshold=threshold)
         self.model.description = self.model.description.model_copy(
             update={"working_points": points}
