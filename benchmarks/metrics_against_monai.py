@@ -17,6 +17,7 @@ from monai import metrics
 from scipy import ndimage
 
 from fewscan.io.masks import read_mask
+from fewscan.io.origin import Origin
 from fewscan.metrics.segmentation import agreement
 
 NAMES = ("dice", "jaccard", "hd95", "asd", "surface_dice")
@@ -44,7 +45,7 @@ def main():
     warnings.simplefilter("ignore", FutureWarning)
     rng, pairs = np.random.default_rng(0), []
     for path in sorted(Path(sys.argv[1], "acdc", "labels").iterdir())[::5]:
-        mask = read_mask(path)
+        mask = read_mask(Origin(path))
         moved = ndimage.rotate(mask.values, rng.uniform(-6, 6), reshape=False, order=0)
         moved = np.roll(moved, rng.integers(2), axis=2)
         pairs += [(moved == value, mask.values == value, mask.grid.spacing) for value in (1, 2, 3)]

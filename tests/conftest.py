@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import fewscan
+from fewscan.cohort.files import locate
+from fewscan.io import masks
 from fewscan.tasks.classify import phantoms
 from fewscan.tasks.detect import phantoms as mammograms
 from fewscan.tasks.segment.phantoms import write_phantoms
@@ -41,6 +43,10 @@ def detect_on(folder, output, *, steps=4, settings=None, **options):
     return fewscan.train(
         "detect", folder / "scans", output=output, settings=settings, **defaults | options
     )
+
+
+def read_mask(path):
+    return masks.read_mask(locate(path))
 
 
 def run(*arguments):

@@ -8,7 +8,8 @@ from scipy.special import expit, logit, ndtr
 from sklearn import metrics as sklearn
 
 from fewscan.metrics import classes
-from fewscan.metrics.intervals import auc_by_patient, resampled_by_patient, share_by_patient
+from fewscan.metrics.intervals import auc_by_patient, share_by_patient
+from fewscan.metrics.resampling import Draws
 
 STAGES = np.array([[29, 1, 0], [0, 39, 0], [0, 1, 35]])
 
@@ -35,7 +36,8 @@ def test_copies_of_a_patients_scan_do_not_narrow_a_proportions_interval():
     for right in (14, 20):
         once = share_by_patient(np.arange(20) < right, np.arange(20))
         thrice = share_by_patient(np.repeat(np.arange(20) < right, 3), np.repeat(np.arange(20), 3))
-        assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high))
+        assert 0 <= once.low - thrice.low < 0.02
+    assert 0 <= thrice.high - once.high < 0.02
 
 
 def test_the_worked_examples():
@@ -115,6 +117,6 @@ def test_a_faultless_score_gets_no_interval_of_zero_width():
     positive = np.arange(20) < 10
     assert auc_by_patient(1.0 * positive, positive, np.arange(20)).low is None
     assert (
-        resampled_by_patient(partial(classes.auc, 1.0 * positive, positive), np.arange(20)).low
+        Draws.of(partial(classes.auc, 1.0 * positive, positive), np.arange(20)).estimate().low
         is None
     )

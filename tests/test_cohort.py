@@ -6,12 +6,14 @@ import pytest
 
 from fewscan import InputError
 from fewscan.cohort.cases import Case, read_cases
-from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.files import find_images
 from fewscan.cohort.fingerprint import scan_digest
+from fewscan.cohort.names import NameIndex
 from fewscan.cohort.splits import split_cases
+from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid, Scan
 
-IMAGES = {name: Path(name) for name in ("007.nii.gz", "Bé.nii.gz", "sub/c.nii.gz")}
+IMAGES = {name: Origin(Path(name)) for name in ("007.nii.gz", "Bé.nii.gz", "sub/c.nii.gz")}
 EXPECTED = [("None", "train"), ("None", "train"), ("NA", "test")]
 CLEAN = "image,patient,split\n007,None,train\nBé,None,train\nsub/c,NA,test\n"
 
@@ -130,7 +132,9 @@ def test_the_users_own_validation_patients_are_never_trained_on():
 
 
 def test_folders_called_train_and_test_are_splits():
-    cases = read_cases({name: Path(name) for name in ("Train/a.png", "test/a.png", "b.png")}, None)
+    cases = read_cases(
+        {name: Origin(Path(name)) for name in ("Train/a.png", "test/a.png", "b.png")}, None
+    )
     assert [case.split for case in cases] == ["train", "test", ""]
 
 

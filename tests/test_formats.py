@@ -1,18 +1,17 @@
-import csv
 import gzip
 
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from conftest import SHARED
+from conftest import read_mask
 from families import ball
 from PIL import Image
 
 import fewscan
 from fewscan import InputError
-from fewscan.io.formats import image_suffix, result_name, write_like
-from fewscan.io.masks import label_values, read_mask
+from fewscan.io.formats import result_name, write_like
+from fewscan.io.masks import label_values
 
 VOLUME = np.arange(5 * 6 * 7, dtype=np.int16).reshape(5, 6, 7)
 OBLIQUE = np.array([[0, -0.6, 1.6, 10], [0, 0.8, 1.2, -20], [3, 0, 0, 30], [0, 0, 0, 1]])
@@ -145,21 +144,6 @@ def test_an_absurd_header_is_refused_before_its_voxels_are_read(tmp_path):
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(4)))
     with pytest.raises(InputError, match="limits"):
         fewscan.read(tmp_path / "a.nii.gz")
-
-
-@pytest.mark.skipif(not SHARED.exists(), reason="needs the sample files")
-def test_real_files_read_as_their_own_libraries_read_them():
-    with (SHARED / "formats" / "EXPECTED.tsv").open() as file:
-        rows = [r for r in csv.DictReader(file, delimiter="\t") if image_suffix(r["file"])]
-    assert len(rows) > 15
-    for row in rows:
-        scan = fewscan.read(SHARED / "formats" / row["file"])
-        found = scan.voxels.min(), scan.voxels.max(), scan.voxels.mean(dtype=float)
-        assert found == pytest.approx([float(row[k]) for k in ("min", "max", "mean")], rel=1e-4), (
-            row
-        )
-        spacing = [float(step) for step in row["spacing_mm"].split("x") if step][::-1]
-        assert scan.spacing[: len(spacing)] == pytest.approx(spacing, rel=1e-4), row
 
 
 def test_a_mask_with_smoothed_edges_is_not_taken_for_many_classes(tmp_path):

@@ -54,7 +54,7 @@ def test_repeating_a_patients_scans_does_not_narrow_the_interval():
     assert (often.low, often.high, often.patients) == pytest.approx((once.low, once.high, 6))
 
 
-def test_too_few_patients_get_no_interval_and_equal_scores_no_width():
-    assert mean_by_patient([0.5, 0.7] * 4, list("aabbccdd")).low is None
-    perfect = mean_by_patient([1.0] * 6, list("abcdef"), most=1)
-    assert (perfect.low, perfect.value, perfect.high) == (1, 1, 1)
+def test_too_few_patients_or_equal_scores_get_no_interval():
+    assert mean_by_patient([0.5, 0.7, 0.6] * 6, list("abcdefghi") * 2).low is None
+    assert mean_by_patient([0.5, 0.7] * 5, list("abcdefghij")).low is not None
+    assert mean_by_patient([1.0] * 12, list("abcdefghijkl"), most=1).low is None

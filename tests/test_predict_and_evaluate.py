@@ -1,18 +1,18 @@
 import csv
 import json
 import shutil
+from unittest import mock
 
 import families
 import nibabel
 import numpy as np
 import pytest
-from conftest import SMALL, run, train_on
+from conftest import SMALL, read_mask, run, train_on
 from PIL import Image
 from scipy import ndimage
 
 import fewscan
 from fewscan import InputError
-from fewscan.io.masks import read_mask
 from fewscan.tasks.segment import phantoms
 
 
@@ -70,7 +70,7 @@ def test_the_commands_from_a_model_to_a_report(rings, ring_model, tmp_path):
     assert score(now, "dice")["value"] == pytest.approx(
         score(at_training, "dice")["value"], abs=0.005
     )
-    assert score(now, "dice")["low"] < score(now, "dice")["value"] < score(now, "dice")["high"]
+    assert "too few patients for an interval" in (scores / "report.html").read_text()
     assert len(rows(scores / "cases.csv")) == 10
 
 
@@ -126,6 +126,7 @@ def test_colour_pictures_with_black_and_white_masks(tmp_path):
         "image": "clinic/3.jpg",
         "class": "255",
         "pixels": str((written > 0).sum()),
+        "confidence": mock.ANY,
     }
     metrics = fewscan.evaluate(
         tmp_path / "results", labels=tmp_path / "masks", output=tmp_path / "scores"

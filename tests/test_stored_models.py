@@ -26,7 +26,8 @@ def test_a_stored_model_gives_its_stored_mask(folder):
 @stored("row.json")
 def test_a_stored_model_gives_its_stored_grade(folder):
     row = fewscan.load(folder, device="cpu").predict(folder / "phantom.png")
-    assert row == pytest.approx(json.loads((folder / "row.json").read_text()), abs=0.04)
+    expected = json.loads((folder / "row.json").read_text())
+    assert {column: row[column] for column in expected} == pytest.approx(expected, abs=0.04)
 
 
 @stored("detections.json")

@@ -18,6 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import fewscan
 from fewscan import FewscanError, InputError
 from fewscan.io.outputs import claim
+from fewscan.tasks.segment import held_out
 from fewscan.tasks.segment import train as training
 from fewscan.tasks.segment.calibration import size_offsets
 from fewscan.tasks.segment.phantoms import write_phantoms
@@ -85,7 +86,7 @@ def test_the_model_folder(rings, ring_model):
         assert rings.name.encode() not in content
     (logs,) = (ring_model / "logs").iterdir()
     assert EventAccumulator(str(logs)).Reload().Scalars("loss/dice")[-1].step == 500
-    assert (ring_model / "report.html").read_text().count("data:image/png") == 3
+    assert (ring_model / "report.html").read_text().count('class="viewer"') == 5
 
 
 def test_test_scans_steer_nothing(rings, tmp_path):
@@ -107,7 +108,7 @@ def test_drawn_validation_patients_join_only_after_the_model_is_kept_for_scoring
     tmp_path, monkeypatch
 ):
     write_phantoms(tmp_path, labelled=6, unlabelled=2, test=0)
-    rounds, scored, batches, score = [], [], training._Run.batches, training.gather
+    rounds, scored, batches, score = [], [], training.TaskRun.batches, held_out.gather
 
     def noting_batches(self, this):
         rounds.append(this)
@@ -121,12 +122,12 @@ def test_drawn_validation_patients_join_only_after_the_model_is_kept_for_scoring
             )
         return score(model, setup, cases, folder)
 
-    monkeypatch.setattr(training._Run, "batches", noting_batches)
-    monkeypatch.setattr(training, "gather", noting_score)
+    monkeypatch.setattr(training.TaskRun, "batches", noting_batches)
+    monkeypatch.setattr(held_out, "gather", noting_score)
     train_on(tmp_path, tmp_path / "model", steps=20, settings=SMALL)
-    ((held_out, was_the_earlier_model),) = scored
+    _, (cases, was_the_earlier_model) = scored
     assert was_the_earlier_model
-    assert [held_out[0] in this.cases for this in rounds] == [False] * (len(rounds) - 1) + [True]
+    assert [cases[0] in this.cases for this in rounds] == [False] * (len(rounds) - 1) + [True]
     metrics = read_json(tmp_path / "model" / "metrics.json")
     assert (metrics["split"], metrics["scores"][0]["patients"]) == ("val", 1)
 

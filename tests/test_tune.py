@@ -6,7 +6,6 @@ from conftest import SMALL, classify_on, run
 
 import fewscan
 from fewscan.tasks.classify import held_out
-from fewscan.tasks.classify import train as training
 from fewscan.tasks.segment.phantoms import write_phantoms
 
 
@@ -20,15 +19,15 @@ def test_a_search_resumes_never_predicts_a_test_scan_and_gives_a_plan(spots, tmp
     options |= {"method": "vgg-transfer", "encoder": "none", "device": "cpu"}
     options |= {"settings": {"steps": 6, "checks": 1, "size": (32, 32)}}
     vary = {"hidden": [[8], [8, 4]], "optimiser": ["adagrad", "rmsprop", "adadelta"]}
-    predicted = []
+    predicted, gather = [], held_out.gather
 
     def watched(model, setup, cases, work):
         predicted.append({case.split for case in cases})
         if len(predicted) == 5:
             raise KeyboardInterrupt
-        return held_out.gather(model, setup, cases, work)
+        return gather(model, setup, cases, work)
 
-    monkeypatch.setattr(training, "gather", watched)
+    monkeypatch.setattr(held_out, "gather", watched)
     with pytest.raises(KeyboardInterrupt):
         fewscan.tune("classify", spots / "scans", vary=vary, **options)
     with pytest.raises(fewscan.InputError, match="other scans, labels or settings"):
@@ -37,12 +36,12 @@ def test_a_search_resumes_never_predicts_a_test_scan_and_gives_a_plan(spots, tmp
     assert set().union(*predicted) == {"train"}
     trials = trials_of(plan.parent)
     assert (len(trials), len(predicted)) == (5, 2 * 5 + 1)
-    assert (plan.parent / "report.html").read_text().count("is kept.</figcaption>") == 2
+    assert (plan.parent / "report.html").read_text().count("is kept. <a download") == 2
 
     best = max(trials, key=lambda t: (float(t["accuracy"]), float(t["log-likelihood"])))
     model = classify_on(spots, tmp_path / "model", plan=plan, steps=6)
     assert list(model.description.network.hidden) == json.loads(best["network.hidden"])
-    assert "and the tuned settings, so" in (tmp_path / "model" / "metrics.json").read_text()
+    assert "settings were tuned on some of them, so" in (tmp_path / "model" / "metrics.json").read_text()
     ranking = json.loads((tmp_path / "model" / "metrics.json").read_text())["ranking"]
     assert ranking["log-likelihood"] == pytest.approx(float(best["log-likelihood"]), abs=1e-5)
 

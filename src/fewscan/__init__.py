@@ -6,17 +6,33 @@ from fewscan.errors import FewscanError, InputError
 from fewscan.version import __version__
 
 if TYPE_CHECKING:
-    from fewscan.api import demo, evaluate, load, predict, read, train, tune
+    from fewscan.api import (
+        check,
+        compare,
+        demo,
+        evaluate,
+        find,
+        load,
+        predict,
+        read,
+        suggest,
+        train,
+        tune,
+    )
 
 __all__ = [
     "FewscanError",
     "InputError",
     "__version__",
+    "check",
+    "compare",
     "demo",
     "evaluate",
+    "find",
     "load",
     "predict",
     "read",
+    "suggest",
     "train",
     "tune",
 ]

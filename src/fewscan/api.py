@@ -1,39 +1,57 @@
 """The Python interface. The command line is a thin shell over it."""
 
 import inspect
-import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewscan.cohort.files import find_images, locate
 from fewscan.errors import InputError, count
 from fewscan.io.formats import read_scan
+from fewscan.io.origin import Origin
 from fewscan.io.outputs import check_output
 from fewscan.io.scan import Scan, as_spacing
 from fewscan.progress import log
+from fewscan.report.closing import Reporting
 from fewscan.tasks import task_module
-from fewscan.tasks.folds import train_with_folds
+from fewscan.tasks.arguments import (
+    Location,
+    Names,
+    Order,
+    Spacing,
+    as_budget,
+    as_names,
+    as_order,
+    as_path,
+    as_request,
+    only_given,
+)
 from fewscan.tasks.model_folder import read_description
 from fewscan.tasks.request import Request
 from fewscan.tasks.results import Prediction, task_of
 
 if TYPE_CHECKING:
+    from fewscan.tasks.checkup import Findings
     from fewscan.tasks.classify.model import ClassificationModel
     from fewscan.tasks.detect.model import DetectionModel
     from fewscan.tasks.segment.model import SegmentationModel
 
     Model = SegmentationModel | ClassificationModel | DetectionModel
 
-Location = str | PathLike[str]
-Names = str | Sequence[str] | None
-Order = str | Sequence[Any] | Mapping[str, str | Sequence[Any]]
-Spacing = float | Sequence[float] | None
+
+def read(path: Location | Origin, spacing: Spacing = None) -> Scan:
+    """Read a file, a folder with one DICOM series, or a scan that `find` lists.
+
+    `spacing`, in mm, serves files that carry none.
+    """
+    return read_scan(path if isinstance(path, Origin) else locate(Path(path)), as_spacing(spacing))
 
 
-def read(path: Location, spacing: Spacing = None) -> Scan:
-    """Read one scan. `spacing`, in mm, serves files that carry none."""
-    return read_scan(Path(path), as_spacing(spacing))
+def find(folder: Location) -> dict[str, Origin]:
+    """The scans in a folder, by the names that tables and results give them."""
+    return find_images(Path(folder))
 
 
 def train(
@@ -44,6 +62,7 @@ def train(
     output: Location,
     cases: Location | None = None,
     target: Names = None,
+    ignore: int | str | None = None,
     order: Order | None = None,
     series: Names = None,
     positive: str | int | None = None,
@@ -63,17 +82,24 @@ def train(
     weights: Location | None = None,
     plan: Location | None = None,
     settings: Mapping[str, Any] | None = None,
+    from_model: Location | None = None,
+    images: bool = True,
     resume: bool = False,
     overwrite: bool = False,
 ) -> "Model":
     """Train a model into the folder `output`, and return it.
 
     A scan with no label is unlabelled data. The arguments are the options of
-    `fewscan train`; `settings` is its `--set`. Bad input raises `InputError` before any training.
+    `fewscan train`; `settings` is its `--set`, and `from_model` its `--from`. Bad input raises
+    `InputError` before any training.
     """
-    request = _request(locals())
-    training = task_module(task, "train")
-    model: Model = training.train(request) if folds is None else train_with_folds(request, folds)
+    request = as_request(locals())
+    from fewscan.tasks import training_run
+    from fewscan.tasks.folds import train_with_folds
+
+    model: Model = (
+        training_run.train(request) if folds is None else train_with_folds(request, folds)
+    )
     log.info("Model: %s\nReport: %s", request.output, request.output / "report.html")
     return model
 
@@ -94,11 +120,76 @@ def tune(
     """
     from fewscan.tasks import tune as searching
 
-    arguments = inspect.signature(train).bind(task, scans, output=output, **options)
-    arguments.apply_defaults()
-    if options.get("folds"):
-        raise InputError("--folds does not apply to tune. Leave it out.")
-    return searching.tune(_request(arguments.arguments), search.lower(), vary or {}, trials)
+    request = _request_like_train("tune", task, scans, output, options)
+    return searching.tune(request, search.lower(), vary or {}, trials)
+
+
+def check(
+    task: str, scans: Location, *, output: Location | None = None, **options: Any
+) -> "Findings":
+    """Read every file as `train` would with these `options`, and say what was found.
+
+    With an `output` folder, it writes a page with a contact sheet, and a table of the scans.
+    """
+    from fewscan.tasks import checkup
+
+    return checkup.check(
+        _request_like_train("check", task, scans, output or "", options), as_path(output)
+    )
+
+
+def compare(
+    task: str,
+    scans: Location,
+    *,
+    output: Location,
+    methods: Sequence[str] = (),
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    budgets: Sequence[int | str] = (),
+    repeats: int = 3,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Train and score each method with each of `vary`'s values, at each budget, over seeds.
+
+    A budget is a number of labelled patients, a share such as "20%", or "all". `options` are
+    `train`'s. Returns the rows of summary.csv.
+    """
+    from fewscan.tasks import compare as comparing
+
+    request = _request_like_train("compare", task, scans, output, options)
+    methods = as_names(methods or request.method) or (["auto"] if vary else ["supervised", "auto"])
+    own = {"methods": methods, "vary": vary, "budgets": budgets, "repeats": repeats}
+    given = {"task": task, "scans": scans, "output": output, "images": True} | options | own
+    request = replace(request, reporting=Reporting.of("compare", ["task", "scans"], given))
+    sizes = list(dict.fromkeys(map(as_budget, budgets or ["all"])))
+    return comparing.compare(request, methods, vary or {}, sizes, repeats)
+
+
+def suggest(
+    model: "Model | Location | None",
+    scans: Location,
+    n: int = 5,
+    *,
+    output: Location | None = None,
+    cases: Location | None = None,
+    spacing: Spacing = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """The names of `n` scans to label next, of different patients, the most useful first.
+
+    Without a model, they are the first to label. With `output`, it writes draft masks too.
+    """
+    from fewscan.tasks import suggest as suggesting
+
+    return suggesting.suggest(
+        load(model) if isinstance(model, str | PathLike) else model,
+        Path(scans),
+        n,
+        as_path(output),
+        cases=as_path(cases),
+        spacing=as_spacing(spacing),
+        overwrite=overwrite,
+    )
 
 
 def load(folder: Location, *, device: str = "auto", threads: int | None = None) -> "Model":
@@ -124,7 +215,7 @@ def predict(
     """
     loaded = load(model) if isinstance(model, str | PathLike) else model
     write = task_module(loaded.task, "predict").predict
-    options = _given(
+    options = only_given(
         spacing=as_spacing(spacing), uncertainty=uncertainty or None, saliency=saliency or None
     )
     _check_fit(write, options, f"a model of the task {loaded.task}")
@@ -143,23 +234,27 @@ def evaluate(
     spacing: Spacing = None,
     tolerance: float | None = None,
     target: Names = None,
+    ignore: int | str | None = None,
     order: Order | None = None,
     hit_radius: float | None = None,
     coordinates: str | None = None,
     score: str | None = None,
+    images: bool = True,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a folder of masks, a predictions.csv or a detections.csv against `labels`.
 
     Returns the content of metrics.json.
     """
-    options = _given(
-        cases=_path(cases),
-        scans=_path(scans),
+    reporting = Reporting.of("evaluate", ["results"], locals())
+    options = only_given(
+        cases=as_path(cases),
+        scans=as_path(scans),
         spacing=as_spacing(spacing),
         tolerance=tolerance,
-        target=_names(target),
-        order=_order(order),
+        target=as_names(target),
+        ignore=ignore,
+        order=as_order(order),
         hit_radius=hit_radius,
         coordinates=coordinates and coordinates.lower(),
         score=score,
@@ -167,7 +262,12 @@ def evaluate(
     scorer = task_module(task_of(Path(results)), "evaluate").evaluate
     _check_fit(scorer, options, f"these predictions, {results}")
     metrics: dict[str, Any] = scorer(
-        Path(results), Path(labels), _path(output), overwrite=overwrite, **options
+        Path(results),
+        Path(labels),
+        as_path(output),
+        overwrite=overwrite,
+        reporting=reporting,
+        **options,
     )
     if output is not None:
         log.info("Report: %s", Path(output, "report.html"))
@@ -186,49 +286,14 @@ def demo(
     return folder / "model" / "report.html"
 
 
-def _request(given: Mapping[str, Any]) -> Request:
-    """From the arguments of `train`."""
-    plain = "task method effort minutes seed device threads encoder resume overwrite test_centre"
-    return Request(
-        **{name: given[name] for name in plain.split()},
-        scans=Path(given["scans"]),
-        labels=_path(given["labels"]),
-        output=Path(given["output"]),
-        cases=_path(given["cases"]),
-        spacing=as_spacing(given["spacing"]),
-        weights=None if given["weights"] is None else str(given["weights"]),
-        plan=_path(given["plan"]),
-        settings=given["settings"] or {},
-        own=_given(
-            target=_names(given["target"]),
-            order=_order(given["order"]),
-            series=_names(given["series"]),
-            positive=given["positive"],
-            sensitivity=given["sensitivity"],
-            coordinates=given["coordinates"] and given["coordinates"].lower(),
-            hit_radius=given["hit_radius"],
-        ),
-        started=time.monotonic(),
-    )
-
-
-def _path(location: Location | None) -> Path | None:
-    return None if location is None else Path(location)
-
-
-def _names(given: Names) -> list[str] | None:
-    return [given] if isinstance(given, str) else list(given or ()) or None
-
-
-def _order(given: Order | None) -> Any:
-    if isinstance(given, Mapping):
-        return {target: _order(grades) for target, grades in given.items()}
-    grades = given.split(",") if isinstance(given, str) else given
-    return [name for grade in grades or () if (name := str(grade).strip())] or None
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _request_like_train(
+    command: str, task: str, scans: Location, output: Location, options: Mapping[str, Any]
+) -> Request:
+    arguments = inspect.signature(train).bind(task, scans, output=output, **options)
+    arguments.apply_defaults()
+    if options.get("folds"):
+        raise InputError(f"--folds does not apply to {command}. Leave it out.")
+    return as_request(arguments.arguments)
 
 
 def _check_fit(function: Callable[..., Any], options: Mapping[str, Any], subject: str) -> None:

@@ -13,6 +13,10 @@ class DivergedError(FewscanError):
     """The loss or a weight stopped being finite."""
 
 
+class NoMemoryError(FewscanError, MemoryError):
+    """The device's memory ran out."""
+
+
 class InputError(FewscanError):
     """Bad input or usage. Each of `problems` names a file, a cause and a fix."""
 
@@ -46,6 +50,20 @@ class Problems:
     def raise_any(self) -> None:
         if self.found:
             raise InputError(*dict.fromkeys(self.found))
+
+
+@contextmanager
+def named_failures(source: object) -> Iterator[None]:
+    """Turn whatever a library raises while reading `source` into an error that names it."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each library has many types of its own for a damaged file
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" .")
+        raise InputError(
+            f"{source}: cannot be read ({cause}). Copy or export it again, or remove it."
+        ) from error
 
 
 def unknown(kind: str, given: str, choices: Iterable[str]) -> InputError:

@@ -2,11 +2,18 @@
 
 import logging
 import sys
+from functools import lru_cache
 
 from tqdm import tqdm
 
 log = logging.getLogger("fewscan")
 log.addHandler(logging.NullHandler())
+
+
+@lru_cache(maxsize=4096)
+def warn_once(message: str) -> None:
+    """For remarks on a file, which one command may read several times."""
+    log.warning("%s", message)
 
 
 def progress_bar(label: str, total: int, *, done: int = 0) -> tqdm:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Exit, Option, Typer, echo
+from typer import Argument, BadParameter, Context, Exit, Option, Typer, echo
 
 import fewscan
 from fewscan.cli import options as o
@@ -46,6 +46,32 @@ def demo(
     fewscan.demo(task, output=output, overwrite=overwrite)
 
 
+@app.command(epilog="Example: fewscan check segment scans/ --labels masks/ -o checked")
+def check(
+    context: Context,
+    task: o.Task,
+    scans: o.Scans,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder for the contact sheet.")
+    ] = None,
+    labels: o.Labels = None,
+    cases: o.Cases = None,
+    target: o.Target = None,
+    ignore: o.Ignore = None,
+    order: o.Order = None,
+    series: o.Series = None,
+    coordinates: o.Coordinates = None,
+    test_centre: o.TestCentre = None,
+    effort: o.Effort = None,
+    spacing: o.Spacing = None,
+    seed: o.Seed = None,
+    threads: o.Threads = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Say what was found in the scans and labels, and what training would do."""
+    fewscan.check(**o.for_python(context.params))
+
+
 @app.command(epilog="Example: fewscan train segment scans/ --labels masks/ -o model")
 def train(
     context: Context,
@@ -55,6 +81,7 @@ def train(
     labels: o.Labels = None,
     cases: o.Cases = None,
     target: o.Target = None,
+    ignore: o.Ignore = None,
     order: o.Order = None,
     series: o.Series = None,
     coordinates: o.Coordinates = None,
@@ -74,6 +101,10 @@ def train(
     weights: o.Weights = None,
     plan: o.Plan = None,
     settings: o.Settings = None,
+    from_model: Annotated[
+        Path | None, Option("--from", help="Continue this model, with new labels or more effort.")
+    ] = None,
+    images: o.Images = True,
     resume: o.Resume = False,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -89,18 +120,14 @@ def tune(
     scans: o.Scans,
     output: o.Output,
     search: Annotated[str, Option(help="stepwise, optuna or random.")] = "stepwise",
-    vary: Annotated[
-        list[str] | None,
-        Option(
-            metavar="KEY=VALUES", help="A setting to try: rate=0.001,0.01. Repeat it for several."
-        ),
-    ] = None,
+    vary: o.Vary = None,
     trials: Annotated[
         int | None, Option(help="For optuna and random. Default: as many as stepwise needs.")
     ] = None,
     labels: o.Labels = None,
     cases: o.Cases = None,
     target: o.Target = None,
+    ignore: o.Ignore = None,
     order: o.Order = None,
     series: o.Series = None,
     coordinates: o.Coordinates = None,
@@ -123,6 +150,74 @@ def tune(
     """Search settings on the validation scans, and write the best as a plan for train."""
     with _resumable():
         fewscan.tune(**o.for_python(context.params))
+
+
+@app.command(
+    epilog="Example: fewscan compare segment scans/ --labels masks/ --budget 3 -o compared"
+)
+def compare(
+    context: Context,
+    task: o.Task,
+    scans: o.Scans,
+    output: o.Output,
+    methods: Annotated[
+        list[str] | None, Option("--method", help="Repeat it. Default: supervised and auto.")
+    ] = None,
+    vary: o.Vary = None,
+    budgets: Annotated[
+        list[str] | None, Option("--budget", help="Labelled patients: 3, 20% or all. Repeat it.")
+    ] = None,
+    repeats: Annotated[int, Option(help="Seeds for each.")] = 3,
+    labels: o.Labels = None,
+    cases: o.Cases = None,
+    target: o.Target = None,
+    ignore: o.Ignore = None,
+    order: o.Order = None,
+    series: o.Series = None,
+    coordinates: o.Coordinates = None,
+    hit_radius: o.HitRadius = None,
+    test_centre: o.TestCentre = None,
+    effort: o.Effort = None,
+    minutes: o.Minutes = None,
+    spacing: o.Spacing = None,
+    seed: o.Seed = None,
+    device: o.Device = "auto",
+    threads: o.Threads = None,
+    encoder: o.Encoder = None,
+    weights: o.Weights = None,
+    plan: o.Plan = None,
+    settings: o.Settings = None,
+    resume: o.Resume = False,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Compare methods or settings over seeds and label budgets, on the same patients."""
+    with _resumable():
+        fewscan.compare(**o.for_python(context.params))
+
+
+@app.command(epilog="Example: fewscan suggest model scans/ -n 5 -o next")
+def suggest(
+    context: Context,
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="[MODEL] SCANS", help="Without a model, it picks the first to label."),
+    ],
+    n: Annotated[int, Option("-n", help="How many.")] = 5,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder for the list and for draft masks.")
+    ] = None,
+    cases: o.Cases = None,
+    spacing: o.Spacing = None,
+    device: o.Device = "auto",
+    threads: o.Threads = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Print the scans to label next."""
+    if len(paths) > 2:
+        raise BadParameter("give a model and a folder of scans, or only the folder.")
+    given = {k: v for k, v in context.params.items() if k not in ("paths", "device", "threads")}
+    model = fewscan.load(paths[0], device=device, threads=threads) if paths[1:] else None
+    echo("\n".join(fewscan.suggest(model, paths[-1], **o.for_python(given))))
 
 
 @app.command(epilog="Example: fewscan predict model new_scans/ -o results")
@@ -170,12 +265,14 @@ def evaluate(
     spacing: o.Spacing = None,
     tolerance: Annotated[float | None, Option(help="Of surface Dice, in mm. Default 2.")] = None,
     target: o.Target = None,
+    ignore: o.Ignore = None,
     order: o.Order = None,
     hit_radius: o.HitRadius = None,
     coordinates: o.Coordinates = None,
     score: Annotated[
         str | None, Option(help="The column that ranks detections: first_score.")
     ] = None,
+    images: o.Images = True,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Score predictions, with 95% intervals by patient."""

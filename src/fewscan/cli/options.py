@@ -14,19 +14,28 @@ Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
 Resume = Annotated[bool, Option("--resume", help="Carry on with an interrupted run.")]
+Images = Annotated[
+    bool, Option("--images/--no-images", help="Whether the report may show and name scans.")
+]
 # Lists, so that a second one is refused, and does not silently replace the first.
 Labels = Annotated[
     list[Path] | None,
     Option(
         help="A folder of masks, named like the scans; or a table of classes, grades or points. "
-        "Leave it out if folders name the classes."
+        "Leave it out if the scans' folder holds them."
     ),
 ]
 Cases = Annotated[
     list[Path] | None,
     Option(help="A table of each scan's patient, centre and split (train, val, test)."),
 ]
-Target = Annotated[list[str] | None, Option(help="A column of the labels. Repeat it for several.")]
+Target = Annotated[
+    list[str] | None,
+    Option(help="A column of the labels, or a named segment of the masks. Repeat it for several."),
+]
+Ignore = Annotated[
+    str | None, Option(help="The masks' value, or segment, for voxels that nobody labelled.")
+]
 Order = Annotated[
     list[str] | None,
     Option(help="Grades, least severe first: none,mild,severe; or TARGET=none,mild for each."),
@@ -62,6 +71,10 @@ Weights = Annotated[
     str | None, Option(help="A folder with the encoder's model.safetensors, or none.")
 ]
 Plan = Annotated[Path | None, Option(help="Start from a saved plan.json.")]
+Vary = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUES", help="A setting to try: rate=0.001,0.01. Repeat it for several."),
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting of the plan.")
 ]

@@ -2,18 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from fewscan.cohort.files import NameIndex, without_zeros
+from fewscan.cohort.names import NameIndex, without_zeros
 from fewscan.errors import InputError, Problems, some
+from fewscan.io.origin import Origin
 from fewscan.io.tables import Row, plain_heading, read_table
 from fewscan.progress import log
 
 IMAGE_HEADINGS = (
     *("image", "filename", "file", "imageid", "imagename", "imagepath", "filepath", "path"),
     *("seriesuid", "case", "caseid", "scan", "exam", "examid", "imageindex", "idcode", "id"),
+    *("seriesinstanceuid", "sopinstanceuid", "studyinstanceuid", "accessionnumber", "accession"),
+    *("patientid", "patient", "subjectid", "subject"),  # where each has one scan
 )
 _COLUMNS = {
     "image": IMAGE_HEADINGS,
@@ -29,7 +33,6 @@ _COLUMNS = {
     "centre": ("centre", "center", "site"),
     "split": ("split",),
 }
-_FACTS = ("patient", "centre", "split")
 _SPLITS = {
     "": "",
     **dict.fromkeys(("train", "training"), "train"),
@@ -42,9 +45,9 @@ _SPLITS = {
 class Case:
     name: str
     """The scan's path below the scans folder, with its extension."""
-    path: Path
+    origin: Origin
     patient: str = ""
-    """As the table spells it; blank if unknown."""
+    """As the table or else the file spells it; blank if unknown."""
     centre: str = ""
     split: str = ""
     """train, val or test; blank if the table gives none, which in training means train."""
@@ -52,7 +55,7 @@ class Case:
     @property
     def group(self) -> str:
         """Shared by scans that must stay on one side of a split."""
-        return f"patient {without_zeros(self.patient.casefold())}" if self.patient else self.name
+        return f"patient {_patient_key(self.patient)}" if self.patient else self.name
 
 
 def is_case_heading(heading: str) -> bool:
@@ -69,42 +72,75 @@ def _split_name(text: str) -> str:
 
 
 def read_cases(
-    images: dict[str, Path], table: Path | None, *, expected: Collection[str] | None = None
+    images: Mapping[str, Origin],
+    table: Path | None,
+    *,
+    labels: Sequence[Path] = (),
+    labelled_as: Mapping[str, str] = {},
+    expected: Collection[str] | None = None,
 ) -> list[Case]:
-    """One case for each image. The table should list those `expected`: by default, all."""
-    by_folder = splits_by_folder(images)
-    plain = {name: Case(name, path, split=by_folder.get(name, "")) for name, path in images.items()}
-    if table is None:
-        return list(plain.values())
+    """One case for each image. The cases `table` should list those `expected`: by default, all.
+
+    Facts come from the files, their folders, the folders of their labels' names, the `labels`
+    tables and the cases table. Later ones prevail.
+    """
+    folders, labels_folders = splits_by_folder(images), splits_by_folder(labelled_as.values())
+    cases = {}
+    for name, origin in images.items():
+        split = origin.split or folders.get(name) or labels_folders.get(labelled_as.get(name, ""))
+        cases[name] = Case(name, origin, origin.patient, split=split or "")
+    wanted = images if expected is None else expected
+    for source, due in [*((each, ()) for each in labels), *[(table, wanted)] * bool(table)]:
+        assert source
+        for name, facts in _listed(images, source, due).items():
+            given: dict[str, Any] = {fact: text for fact, text in facts.items() if text}
+            cases[name] = replace(cases[name], **given)
+    return _split_by_patient(
+        list(cases.values()), table or next(iter(labels), "The scans' folders")
+    )
+
+
+def _listed(
+    images: Mapping[str, Origin], table: Path, expected: Collection[str]
+) -> dict[str, dict[str, str]]:
+    """The facts that a table gives of each scan."""
     problems, rows = Problems(), _with_split_column(read_table(table, _COLUMNS))
-    matched = NameIndex(images).match((row.cells["image"] for row in rows), table, problems)
+    index = NameIndex(images)
+    if rows[0].headings["image"] in _COLUMNS["patient"]:
+        _check_no_names(rows, index, table)
+    matched = index.match((row.cells["image"] for row in rows), table, problems)
     problems.raise_any()
-    listed: dict[str, Case] = {}
+    listed: dict[str, dict[str, str]] = {}
     for row in rows:
         if name := matched.get(row.cells["image"]):
             where = f"{table}, line {row.line}"
             with problems.gather():
-                case = _case(plain[name], row, where)
-                first = listed.setdefault(name, case)
-                if (first.group, first.split) != (case.group, case.split):
+                facts = _facts(row, where)
+                first = listed.setdefault(name, facts)
+                if len({(_patient_key(f["patient"]), f["split"]) for f in (first, facts)}) > 1:
                     problems.add(
                         f"{where}: an earlier row says otherwise about {name}. Remove one."
                     )
     problems.raise_any()
-    unlisted = [name for name in (images if expected is None else expected) if name not in listed]
-    _check_unlisted(table, unlisted, [row for row in rows if row.cells["image"] not in matched])
-    return split_by_patient(list((plain | listed).values()), table)
+    unlisted = [name for name in expected if name not in listed]
+    strays = [row for row in rows if row.cells["image"] not in matched]
+    _check_unlisted(table, unlisted, strays)
+    return listed
 
 
-def merge_cases(first: Sequence[Case], *later: Sequence[Case]) -> list[Case]:
-    """Several readings of the same scans as one. What a later one says prevails."""
-    merged = list(first)
-    for reading in later:
-        merged = [
-            replace(old, **{fact: getattr(new, fact) or getattr(old, fact) for fact in _FACTS})
-            for old, new in zip(merged, reading, strict=True)
-        ]
-    return merged
+def _check_no_names(rows: Sequence[Row], index: NameIndex, table: Path) -> None:
+    """Patients may stand for their scans only if no other column names those."""
+    for heading in rows[0].others:
+        texts = {row.others[heading] for row in rows}
+        if len(index.match(texts, table, Problems())) > max(2, 0.9 * len(rows)):
+            raise InputError(
+                f"{table}: no column is headed 'image', and '{heading}' may hold the scans' names. "
+                "Put that heading above them."
+            )
+
+
+def _patient_key(patient: str) -> str:
+    return without_zeros(patient.casefold())
 
 
 def splits_by_folder(names: Iterable[str]) -> dict[str, str]:
@@ -129,12 +165,16 @@ def _with_split_column(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _case(plain: Case, row: Row, where: str) -> Case:
+def _facts(row: Row, where: str) -> dict[str, str]:
     split = row.cells.get("split", "")
     if not is_split_name(split):
         raise InputError(f"{where}: the split '{split}' is unknown. Use train, val or test.")
-    patient, centre = row.cells.get("patient", ""), row.cells.get("centre", "")
-    return Case(plain.name, plain.path, patient, centre, _SPLITS[_split_name(split)] or plain.split)
+    patient = row.cells.get("patient", "")
+    return {
+        "patient": "" if patient == "removed" else patient,  # as in all of INbreast's rows
+        "centre": row.cells.get("centre", ""),
+        "split": _SPLITS[_split_name(split)],
+    }
 
 
 def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None:
@@ -146,10 +186,14 @@ def _check_unlisted(table: Path, unlisted: list[str], strays: list[Row]) -> None
             "name could put a scan in the wrong split. Correct the names, or add the missing rows."
         )
     if unlisted:
-        log.warning("%s has no row for %s: each counts as its own patient.", table, some(unlisted))
+        log.warning(
+            "%s has no row for %s, so only the files can tell their patients.",
+            table,
+            some(unlisted),
+        )
 
 
-def split_by_patient(cases: list[Case], table: Path) -> list[Case]:
+def _split_by_patient(cases: list[Case], table: object) -> list[Case]:
     """A blank split follows the patient's other scans."""
     splits: dict[str, dict[str, Case]] = defaultdict(dict)
     for case in cases:
@@ -165,3 +209,12 @@ def split_by_patient(cases: list[Case], table: Path) -> list[Case]:
             )
         )
     return [replace(case, split=next(iter(splits[case.group]), "")) for case in cases]
+
+
+def by_centre(cases: Sequence[Case]) -> dict[str, list[int]]:
+    """The positions of each centre's cases. Empty unless there are several centres."""
+    spelt = {case.centre.casefold(): case.centre or "unknown" for case in reversed(cases)}
+    rows = defaultdict(list)
+    for row, case in enumerate(cases):
+        rows[spelt[case.centre.casefold()]].append(row)
+    return dict(sorted(rows.items())) if len(rows) > 1 else {}

@@ -4,13 +4,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from fewscan.errors import some
 from fewscan.io.orientation import Orientation, thick_axis, world_orientation
+from fewscan.io.origin import Origin
 from fewscan.io.scan import Scan, Unit
 
 Value = TypeVar("Value")
@@ -31,9 +31,11 @@ class ScanFacts:
     digest: str
     landmarks: tuple[tuple[float, ...], ...]
     """Nyúl's percentiles of each channel."""
+    modality: str = ""
+    notes: tuple[str, ...] = ()
 
 
-def measure_scan(scan: Scan) -> ScanFacts:
+def measure_scan(scan: Scan, *, digest: bool = True) -> ScanFacts:
     grid, orientation = scan.grid, world_orientation(scan.grid)
     return ScanFacts(
         shape=orientation.arrange(grid.shape),
@@ -43,9 +45,11 @@ def measure_scan(scan: Scan) -> ScanFacts:
         orientation=orientation,
         channels=len(scan.voxels),
         colour=scan.colour,
-        hounsfield=len(scan.voxels) == 1 and _looks_like_ct(sample_values(scan.voxels[0])),
-        digest=scan_digest(scan),
+        hounsfield=is_in_hounsfield(scan),
+        digest=scan_digest(scan) if digest else "",
         landmarks=tuple(tuple(landmarks(channel).tolist()) for channel in scan.voxels),
+        modality=scan.modality,
+        notes=scan.notes,
     )
 
 
@@ -63,7 +67,12 @@ def scan_digest(scan: Scan) -> str:
 
 
 def digest(array: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+    """A few slices at a time, so that a large scan is never copied whole."""
+    total = hashlib.sha256()
+    for part in array.reshape(1, *array.shape) if array.ndim < 4 else array:
+        for start in range(0, len(part), 16):
+            total.update(np.ascontiguousarray(part[start : start + 16]).data)
+    return total.hexdigest()
 
 
 def sample_values(values: np.ndarray, about: int = 200_000) -> np.ndarray:
@@ -75,8 +84,11 @@ def sample_values(values: np.ndarray, about: int = 200_000) -> np.ndarray:
     ].ravel()
 
 
-def _looks_like_ct(values: np.ndarray) -> bool:
-    """Files rarely name their modality. CT alone has air or fat well below zero, tissue near it."""
+def is_in_hounsfield(scan: Scan) -> bool:
+    """Most files name no modality. CT alone has air or fat well below zero, and tissue near it."""
+    if len(scan.voxels) > 1 or scan.modality not in ("", "CT", "OT"):
+        return False
+    values = sample_values(scan.voxels[0])
     air_or_fat = np.mean((values > -1100) & (values < -50))
     tissue = np.mean((values > -150) & (values < 150))
     return bool(air_or_fat > 0.03 and tissue > 0.01 and np.percentile(values, 75) < 400)
@@ -86,7 +98,7 @@ def commonest(values: Iterable[Value]) -> Value:
     return Counter(values).most_common(1)[0][0]
 
 
-def mismatches(facts: Mapping[Path, ScanFacts]) -> list[str]:
+def mismatches(facts: Mapping[Origin, ScanFacts]) -> list[str]:
     """Problems with scans that cannot serve one model together."""
     if not facts:
         return []

@@ -3,28 +3,29 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from fewscan.cohort.cases import is_split_name
-from fewscan.cohort.files import NameIndex
+from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, some
 from fewscan.io.formats import without_suffix
+from fewscan.io.origin import Origin
 from fewscan.progress import log
 
-Exams = dict[str, tuple[Path, ...]]
+Exams = dict[str, tuple[Origin, ...]]
 """Each exam's files, in the order of the series."""
 _MOST_SERIES = 8
 _NO_SERIES = re.compile(r"seg|mask|label|^gt$|^roi$|^\d{1,3}$")
 
 
-def group_exams(images: dict[str, Path], series: Sequence[str]) -> tuple[Exams, dict[str, str]]:
+def group_exams(images: dict[str, Origin], series: Sequence[str]) -> tuple[Exams, dict[str, str]]:
     """The complete exams, and what is wrong with each of the others.
 
     Files of other series are passed over. Without `series`, each file is an exam.
     """
     if not series:
         return {name: (path,) for name, path in images.items()}, {}
-    found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[str, list[Origin]]] = defaultdict(lambda: defaultdict(list))
     wanted = [name.casefold() for name in series]
     others = []
     for name, path in images.items():
@@ -51,7 +52,7 @@ def group_exams(images: dict[str, Path], series: Sequence[str]) -> tuple[Exams, 
     return exams, faults
 
 
-def guess_series(images: dict[str, Path], listed: Iterable[str]) -> tuple[str, ...]:
+def guess_series(images: dict[str, Origin], listed: Iterable[str]) -> tuple[str, ...]:
     """The series, if a table's `listed` names are those of exams and not of single files."""
     names = list(dict.fromkeys(listed))
     if _matches(images, names) > len(names) / 2:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -17,6 +18,23 @@ _MOST_HELD_OUT = 40
 _MOST_HELD_OUT_OF_CLASSES = 150  # a class says less of a model than a mask does
 
 
+class Fold(NamedTuple):
+    """The share of the training patients that takes the test split's place."""
+
+    which: int
+    of: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    fold: Fold | None = None
+    budget: float | None = None
+    """Keep the labels of only this many training patients; or, below 1, of this share."""
+    learnt: Collection[str] = ()
+    """Digests of the scans that the starting model has learnt, and that so can score nothing."""
+
+
 @dataclass(frozen=True)
 class Split:
     """Each part may hold labelled and unlabelled scans. No patient is in two parts."""
@@ -28,6 +46,8 @@ class Split:
     """Whether fewscan drew the validation patients; if so they join training once scored."""
     units: Mapping[str, str]
     """For each case's name, what it shares with its patient's other scans and with their copies."""
+    withheld: frozenset[str] = frozenset()
+    """The scans whose labels a budget leaves out."""
 
     @property
     def final_train(self) -> tuple[Case, ...]:
@@ -40,13 +60,12 @@ def split_cases(
     digests: Mapping[str, str],
     seed: int,
     classes: Mapping[str, Collection[Hashable]] | None = None,
-    fold: tuple[int, int] | None = None,
+    narrowing: Narrowing = Narrowing(),
 ) -> Split:
     """Follow the cases' own splits; if they hold no labelled validation scan, draw some.
 
     `labelled` holds names. Scans with the same digest are copies, and count as one patient.
     Given each labelled scan's `classes`, the draw is stratified.
-    With a `fold`, (which, of how many), that share of the training patients is the test split.
     """
     groups = DisjointSet(case.group for case in cases)
     originals: dict[str, Case] = {}
@@ -70,15 +89,23 @@ def split_cases(
     shown: dict[str, set[Hashable]] = defaultdict(set)
     for case in (case for case in train if case.name in labelled):
         shown[groups[case.group]].update(classes[case.name] if classes else ())
-    patients = list(shown)
-    shown = {
-        patients[i]: shown[patients[i]] for i in np.random.default_rng(seed).permutation(len(shown))
-    }
-    if fold:
-        tested = _fold(shown, *fold)
+    learnt = {groups[case.group] for case in cases if digests[case.name] in narrowing.learnt}
+    if spent := [case.name for case in (*validation, *test) if groups[case.group] in learnt]:
+        raise InputError(
+            f"{some(spent)}: held out here, but the model of --from has learnt from the same "
+            "patients, which would flatter the score. Mark them as train."
+        )
+    if fold := narrowing.fold:
+        fresh = {patient: own for patient, own in shown.items() if patient not in learnt}
+        tested = _fold(_shuffled(fresh, fold.seed), fold.which, fold.of)
         test = tuple(case for case in train if groups[case.group] in tested)
         train = [case for case in train if groups[case.group] not in tested]
-        shown = {patient: own for patient, own in shown.items() if patient not in tested}
+    else:
+        tested = set()
+    shown = {p: own for p, own in _shuffled(shown, seed).items() if p not in tested}
+    shown = _within_budget(shown, narrowing.budget)
+    withheld = frozenset(c.name for c in train if groups[c.group] not in shown) & set(labelled)
+    shown = {patient: own for patient, own in shown.items() if patient not in learnt}
     count = round(len(shown) * _HELD_OUT_SHARE)
     if any(c.name in labelled for c in validation) or len(shown) < FEWEST_TO_HOLD_OUT:
         held = set()
@@ -87,14 +114,34 @@ def split_cases(
     else:
         held = _stratified(shown, min(count, _MOST_HELD_OUT_OF_CLASSES))
     if not held:
-        return Split(tuple(train), tuple(validation), test, drawn=False, units=units)
+        return Split(tuple(train), tuple(validation), test, False, units, withheld)
     return Split(
         train=tuple(case for case in train if groups[case.group] not in held),
         validation=tuple(case for case in train if groups[case.group] in held),
         test=test,
         drawn=True,
         units=units,
+        withheld=withheld,
     )
+
+
+def _shuffled(shown: Mapping[str, set[Hashable]], seed: int) -> dict[str, set[Hashable]]:
+    items = list(shown.items())
+    return dict(items[index] for index in np.random.default_rng(seed).permutation(len(items)))
+
+
+def _within_budget(
+    shown: dict[str, set[Hashable]], budget: float | None
+) -> dict[str, set[Hashable]]:
+    """Each class's first patient comes first, so a larger budget holds a smaller one."""
+    if budget is None:
+        return shown
+    size = int(budget) if budget >= 1 else max(1, round(budget * len(shown)))
+    if size > len(shown):
+        raise InputError(f"--budget {size} needs that many labelled patients, not {len(shown)}.")
+    firsts = {each: patient for patient, own in reversed(shown.items()) for each in own}.values()
+    kept = set(sorted(shown, key=lambda patient: patient not in firsts)[:size])
+    return {patient: own for patient, own in shown.items() if patient in kept}
 
 
 def _fold(shown: Mapping[str, set[Hashable]], which: int, folds: int) -> set[str]:

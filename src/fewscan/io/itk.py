@@ -43,6 +43,24 @@ def read(path: Path) -> Scan:
     return Scan(voxels, Grid(shape, affine, stored_affine=affine), header=header)
 
 
+def read_segments(path: Path) -> list[tuple[str, int, int]]:
+    """Each segment of a Slicer segmentation: its name, its layer, and its value in that layer."""
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    # Before Slicer 4.11, each segment had a layer of its own.
+    return [
+        (
+            fields[f"Segment{number}_Name"].strip(),
+            int(fields.get(f"Segment{number}_Layer", number)),
+            int(fields.get(f"Segment{number}_LabelValue", 1)),
+        )
+        for number in range(len(fields))
+        if f"Segment{number}_Name" in fields
+    ]
+
+
 def read_colour_picture(path: Path) -> np.ndarray:
     """(rows, columns, channels), at the file's own bit depth."""
     return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(str(path))))

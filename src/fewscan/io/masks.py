@@ -1,71 +1,123 @@
 """Masks: whole-number label values, laid on the grid of their scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from fewscan.errors import InputError
-from fewscan.io.formats import image_suffix, read_scan
-from fewscan.io.scan import Grid
+from fewscan.errors import InputError, named_failures
+from fewscan.io.formats import image_suffix, is_picture, read_scan
+from fewscan.io.origin import Origin
+from fewscan.io.regrid import Piece, aligned, label_type, painted
+from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan
+
+if TYPE_CHECKING:
+    from fewscan.io.dicom.drawings import Drawing
 
 MOST_CLASSES = 200
-_ROUNDING = 0.1  # voxels by which two headers may differ and still mean one grid
+Labelling: TypeAlias = "Mask | Drawing"
 
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    values: np.ndarray
-    """Integers, (i, j, k): the user's own label values."""
+    layers: np.ndarray
+    """Integers, (layers, i, j, k). Only a Slicer segmentation has several, where they overlap."""
     grid: Grid
-    path: Path
+    origin: Origin
+    names: dict[int, str] = field(default_factory=dict)
+    """Of the values, if the file gives them names or colours."""
 
-    def on(self, grid: Grid, partner: Path) -> np.ndarray:
-        """The values on `grid`, which belongs to the file `partner`.
+    @property
+    def values(self) -> np.ndarray:
+        if len(self.layers) == 1:
+            return np.asarray(self.layers[0])
+        pieces = [Piece(v, (), (self.layers == v).any(axis=0)) for v in self.names]
+        return painted(pieces, self.grid.shape, self.names, self.origin)
 
-        A mask stored flipped or in another axis order is matched through patient space.
-        """
-        if self.grid.stored_affine is None or grid.stored_affine is None:
-            return self._by_shape(grid, partner)
-        # Saving a mask with only its scan's affine loses a spacing that stood in pixdim.
-        pairs = (self.grid.affine, grid.affine), (self.grid.stored_affine, grid.stored_affine)
-        for own, other in pairs:
-            values = _reordered(self.values, np.linalg.solve(own, other), grid.shape)
-            if values is not None:
-                return values
-        raise InputError(
-            f"{self.path}: this mask ({_describe(self.grid)}) does not lie on the grid of "
-            f"{partner} ({_describe(grid)}). Check that both belong to the same scan, then "
-            "export the mask again with that image as the reference."
-        )
+    def relabelled(self, values: dict[int, int]) -> "Mask":
+        """With other values, and without the segments that have none."""
+        table = np.zeros(2**16, label_type(max(values.values(), default=0)))
+        table[list(values)] = list(values.values())
+        names = {new: self.names[old] for old, new in values.items()}
+        return replace(self, layers=table[self.layers], names=names)
 
-    def _by_shape(self, grid: Grid, partner: Path) -> np.ndarray:
-        if (self.grid.stored_affine is None) != (grid.stored_affine is None):
-            raise InputError(
-                f"{self.path}: only one of this mask and {partner} is a plain picture, so it is "
-                "unknown which way round they lie. Save both as pictures, or both with a header "
-                "(NIfTI, NRRD or MetaImage)."
-            )
-        if self.grid.shape != grid.shape:
-            raise InputError(
-                f"{self.path}: this mask is {_size(self.grid)} but {partner} is {_size(grid)}. "
-                "Export the mask again at the size of its scan."
-            )
-        return self.values
+    def on(self, grid: Grid, partner: object) -> np.ndarray:
+        """The values on `grid`, which belongs to the file `partner`."""
+        is_slicers = is_segmentation(self.origin)
+        return aligned(self.values, self.grid, grid, (self.origin, partner), resample=is_slicers)
 
 
-def read_mask(path: Path, spacing: Sequence[float] | None = None) -> Mask:
-    image = read_scan(path, spacing, mask=True)
+def is_segmentation(origin: Origin) -> bool:
+    """Whether its format holds labels, and never a scan."""
+    return origin.is_drawing or origin.path.name.lower().endswith(".seg.nrrd")
+
+
+def may_have_names(origin: Origin) -> bool:
+    if not is_picture(origin.path):
+        return is_segmentation(origin)
+    from fewscan.io import pictures
+
+    with named_failures(origin):
+        return pictures.may_have_colours(origin.path)
+
+
+def read_mask(origin: Origin, spacing: Sequence[float] | None = None) -> Labelling:
+    if origin.is_drawing:
+        from fewscan.io.dicom.drawings import read_drawing
+
+        return read_drawing(origin)
+    is_lossy = image_suffix(origin.path) in (".jpg", ".jpeg")
+    if is_picture(origin.path) and not is_lossy and (drawn := _in_colours(origin, spacing)):
+        return drawn
+    image = read_scan(origin, spacing)
+    if is_segmentation(origin) and (segmented := _of_slicer(image, origin)):
+        return segmented
     values = image.voxels[0]
-    if image_suffix(path) in (".jpg", ".jpeg"):
-        values = _black_and_white(image.voxels.mean(axis=0), path)
+    if is_lossy:
+        values = _black_and_white(image.voxels.mean(axis=0), origin)
     elif (image.voxels[1:] != values).any():
         raise InputError(
-            f"{path}: this mask has {len(image.voxels)} differing channels or colours. "
+            f"{origin}: this mask has {len(image.voxels)} differing channels. "
             "Save it with one channel that holds a whole number for each class."
         )
+    return Mask(_whole_numbers(values, origin)[None], image.grid, origin)
+
+
+def _in_colours(origin: Origin, spacing: Sequence[float] | None) -> Mask | None:
+    from fewscan.io import pictures
+
+    with named_failures(origin):
+        drawn = pictures.read_labels(origin.path)
+    if drawn is None:
+        return None
+    values, names = drawn
+    blends = [value for value in names if _only_at_edges(values, values == value)]
+    if len(blends) > 4:
+        raise InputError(
+            f"{origin}: its edges are smoothed, with {len(blends)} blends of its colours. Export "
+            "it without anti-aliasing, or resize it again with nearest-neighbour interpolation."
+        )
+    grid = Grid(values.shape, PICTURE_AFFINE, "px").with_spacing(origin.spacing or spacing)
+    return Mask(values[None], grid, origin, names)
+
+
+def _of_slicer(image: Scan, origin: Origin) -> Mask | None:
+    """Segments in different layers may share a value, so each gets one of its own."""
+    from fewscan.io.itk import read_segments
+
+    stored, names = _whole_numbers(image.voxels, origin), dict[int, str]()
+    layers = np.zeros(stored.shape, np.uint16)
+    with named_failures(origin):
+        segments = read_segments(origin.path)
+        for name, layer, own in segments:
+            value = max(*names, *(s[2] for s in segments)) + 1 if own in names else own
+            names[value] = name
+            layers[layer][stored[layer] == own] = value
+    return Mask(layers, image.grid, origin, names) if names else None
+
+
+def _whole_numbers(values: np.ndarray, path: Origin) -> np.ndarray:
     whole = np.rint(values)
     # Scaled integer files come back a little off their whole numbers.
     if np.abs(values - whole).max() > 0.02 or not 0 <= whole.min() <= whole.max() < 2**16:
@@ -74,10 +126,10 @@ def read_mask(path: Path, spacing: Sequence[float] | None = None) -> Mask:
             f"{values.min():g} to {values.max():g} or has fractions. If it was resized, do that "
             "again with nearest-neighbour interpolation."
         )
-    return Mask(whole.astype(label_type(int(whole.max()))), image.grid, path)
+    return np.asarray(whole.astype(label_type(int(whole.max()))))
 
 
-def label_values(values: np.ndarray, path: Path) -> tuple[int, ...]:
+def label_values(values: np.ndarray, path: object) -> tuple[int, ...]:
     """The values that occur in a mask, in rising order."""
     found = np.flatnonzero(np.bincount(values.ravel(order="K")))
     if len(found) > MOST_CLASSES:
@@ -104,11 +156,7 @@ def _only_at_edges(values: np.ndarray, where: np.ndarray) -> bool:
     return bool(np.count_nonzero(flat) < 0.2 * np.count_nonzero(where))
 
 
-def label_type(highest: int) -> type[np.unsignedinteger]:
-    return np.uint8 if highest < 256 else np.uint16
-
-
-def _black_and_white(grey: np.ndarray, path: Path) -> np.ndarray:
+def _black_and_white(grey: np.ndarray, path: object) -> np.ndarray:
     """Undo JPEG's ringing, which can be done for two classes only."""
     if np.count_nonzero((grey > 48) & (grey < 208)) > 0.25 * np.count_nonzero(grey >= 208):
         raise InputError(
@@ -116,31 +164,3 @@ def _black_and_white(grey: np.ndarray, path: Path) -> np.ndarray:
             "Export it as PNG."
         )
     return np.where(grey > 127, 255.0, 0.0)
-
-
-def _reordered(values: np.ndarray, to_own: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
-    """`values` on another grid of the same voxels, or None. `to_own` maps its indices to ours."""
-    order = np.abs(to_own[:3, :3]).argmax(axis=0)
-    if len(set(order)) < 3 or tuple(values.shape[axis] for axis in order) != shape:
-        return None
-    exact = np.zeros((3, 4))
-    flipped = [axis for axis, own in enumerate(order) if to_own[own, axis] < 0]
-    for axis, own in enumerate(order):
-        exact[own, [axis, 3]] = (-1, shape[axis] - 1) if axis in flipped else (1, 0)
-    corners = np.array([(*corner, 1) for corner in product(*((0, n - 1) for n in shape))]).T
-    if np.abs((to_own[:3] - exact) @ corners).max() > _ROUNDING:
-        return None
-    return np.flip(values.transpose(order), tuple(flipped))
-
-
-def _size(grid: Grid) -> str:
-    return " x ".join(str(size) for size in grid.shape if size > 1)
-
-
-def _describe(grid: Grid) -> str:
-    spacing = " x ".join(f"{step:.4g}" for step in grid.spacing)
-    origin = ", ".join(f"{position:.1f}" for position in grid.affine[:3, 3])
-    towards = "".join(
-        "LRPAIS"[2 * np.abs(v).argmax() + (v.max() > -v.min())] for v in grid.affine[:3, :3].T
-    )
-    return f"{_size(grid)} voxels of {spacing} mm, towards {towards} from {origin}"

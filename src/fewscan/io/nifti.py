@@ -1,4 +1,4 @@
-"""NIfTI, through nibabel."""
+"""NIfTI and Analyze, through nibabel."""
 
 import math
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 from fewscan.io.scan import Grid, Scan, check_size, three_axes
 
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; any other is taken as mm
+_OF_DICOM = {"mm": b"fewscan: on a DICOM grid", "px": b"fewscan: on a DICOM grid, no spacing"}
 
 
 def read(path: Path) -> Scan:
@@ -23,7 +24,14 @@ def read(path: Path) -> Scan:
     else:
         values = np.asarray(image.dataobj, dtype=np.float32)
         voxels = np.moveaxis(values.reshape(*shape, -1, order="F"), -1, 0)
-    grid = Grid(shape, _true_affine(image.affine, image.header), stored_affine=image.affine)
+    remark = image.header["descrip"].item()
+    grid = Grid(
+        shape,
+        _true_affine(image.affine, image.header),
+        "px" if remark == _OF_DICOM["px"] else "mm",
+        image.affine,
+        is_dicom=remark in _OF_DICOM.values(),
+    )
     return Scan(voxels, grid, colour, header=image.header)
 
 
@@ -33,12 +41,15 @@ def _true_affine(stored: np.ndarray, header: Any) -> np.ndarray:
     if np.allclose(np.linalg.norm(affine[:3, :3], axis=0), 1, atol=1e-4):
         pixdim = np.abs(header["pixdim"][1:4])
         affine[:3, :3] *= np.where(pixdim > 0, pixdim, 1)
-    affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1.0)
+    affine[:3] *= _MM_PER_UNIT_CODE.get(int(header.get("xyzt_units", 0)) % 8, 1.0)
     return affine
 
 
 def write(path: Path, values: np.ndarray, like: Scan) -> None:
-    header = like.header.copy()
+    if not isinstance(like.header, nibabel.Nifti1Header):
+        _write_afresh(path, values, like.grid)
+        return
+    header: Any = like.header.copy()
     header.set_data_dtype(values.dtype)
     header.set_intent("none")
     header["cal_min"] = header["cal_max"] = 0
@@ -46,3 +57,15 @@ def write(path: Path, values: np.ndarray, like: Scan) -> None:
     kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
     # Without an affine, nibabel leaves the header's qform, sform and pixdim as they are.
     kind(values.reshape(header.get_data_shape()[:3]), None, header).to_filename(path)
+
+
+def _write_afresh(path: Path, values: np.ndarray, grid: Grid) -> None:
+    affine = grid.affine
+    if grid.stored_affine is None:  # columns first, as viewers lay a DICOM picture
+        values, affine = values.swapaxes(0, 1), affine[:, [1, 0, 2, 3]]
+    image: Any = nibabel.Nifti1Image(values, affine)
+    image.set_sform(affine, "scanner")
+    image.set_qform(affine, "scanner")
+    image.header.set_xyzt_units("mm" if grid.unit == "mm" else "unknown")
+    image.header["descrip"] = _OF_DICOM[grid.unit] if grid.is_dicom else b""
+    image.to_filename(path)

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fewscan.errors import InputError
-from fewscan.io.tables import FORMULA_STARTS, number
+from fewscan.io.cells import FORMULA_STARTS, number
 
 _LOCK = ".fewscan.lock"
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage
 
 from fewscan.errors import InputError, Problems
+from fewscan.io.cells import number
 from fewscan.io.scan import Grid
-from fewscan.io.tables import Row, number, read_table
+from fewscan.io.tables import Row, read_table
 
 Coordinates = Literal["pixels", "lps", "ras"]
 
@@ -62,6 +62,8 @@ def from_world(points: Points, grid: Grid, coordinates: Coordinates) -> Points:
 
 def points_of_mask(mask: np.ndarray, grid: Grid) -> Points:
     """The centre of each connected part, and the radius of a disc or ball of its size."""
+    from scipy import ndimage  # slow to import, and every command loads this module
+
     parts, count = ndimage.label(mask, np.ones((3, 3, 3)))
     inside = np.nonzero(parts)
     numbers = parts[inside]

@@ -30,6 +30,10 @@ class Grid:
     unit: Unit = "mm"
     stored_affine: np.ndarray | None = None
     """The affine as the file gives it. None for formats that record no position."""
+    is_dicom: bool = False
+    """Whether the axes are a DICOM image's, so that it is known which runs along its rows."""
+    acquired: np.ndarray | None = None
+    """For each k, the nearest that holds an acquired slice and not an interpolated one."""
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -48,7 +52,8 @@ class Grid:
         """`twin` if it is this grid with a spacing, from pixdim, that this one's file has lost."""
         if self.stored_affine is None or twin.stored_affine is None:
             return self
-        lost = np.allclose(self.spacing, 1) and np.allclose(self.stored_affine, twin.stored_affine)
+        lost = self.shape == twin.shape and np.allclose(self.spacing, 1)
+        lost = lost and np.allclose(self.stored_affine, twin.stored_affine)
         return twin if lost else self
 
     def with_spacing(self, spacing: Sequence[float] | None) -> "Grid":
@@ -78,6 +83,10 @@ class Scan:
     """Whether the channels are red, green and blue."""
     header: Any = None
     """What the file's format needs to write a result on the same grid."""
+    modality: str = ""
+    """DICOM's, such as CT or MR. Other formats name none."""
+    notes: tuple[str, ...] = ()
+    """What reading had to put right, such as a tilt."""
 
     @property
     def affine(self) -> np.ndarray:

@@ -1,17 +1,13 @@
 """Tables as people save them. Every cell is read as text."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fewscan.errors import InputError
-
-MOST_BYTES = 256 * 2**20
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+from fewscan.io.cells import FORMULA_STARTS, SPREADSHEETS, readings
+from fewscan.io.layouts import layout_of
 
 
 @dataclass(frozen=True)
@@ -33,20 +29,22 @@ def read_table(
 
     The first column must be there. The header is the row that names most of the columns, which
     finds the separator and the sheet, and passes over titles. Sheets alike are joined.
+    A public data set's top folder stands for its labels.
     """
     key = next(iter(columns))
-    readings = []
-    for rows in _readings(path):
+    candidates = []
+    layout = layout_of(path)
+    for rows in [layout.table] if layout else readings(path):
         named = [(_places(row, columns), index) for index, row in enumerate(rows[:50])]
         if headers := [each for each in named if key in each[0]]:
-            readings.append((*max(headers, key=lambda each: len(each[0])), rows))
-    if not readings:
+            candidates.append((*max(headers, key=lambda each: len(each[0])), rows))
+    if not candidates:
         raise InputError(
             f"{path}: no column is headed {' or '.join(map(repr, columns[key][:2]))}. "
             "Add that heading above the scans' names."
         )
-    best = max(readings, key=lambda reading: len(reading[0]))
-    sheets = readings if path.suffix.lower() in _SPREADSHEETS else [best]
+    best = max(candidates, key=lambda reading: len(reading[0]))
+    sheets = candidates if path.suffix.lower() in SPREADSHEETS else [best]
     table = [
         row
         for places, header, rows in sheets
@@ -86,12 +84,6 @@ def _rows(
     return table
 
 
-def number(text: str) -> float | None:
-    """The finite number in a cell, with a decimal point or comma; or None."""
-    is_number = re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text.strip().lower())
-    return float(text.replace(",", ".")) + 0.0 if is_number else None
-
-
 def plain_heading(cell: str) -> str:
     """A heading without what people vary: letter case, spaces and punctuation, but a last sign."""
     return re.sub(r"(?![-+]$)[\W_]", "", cell.strip().casefold())
@@ -107,45 +99,3 @@ def _places(row: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, i
     headings = [plain_heading(cell) for cell in row]
     found = {name: [h for h in known if h in headings] for name, known in columns.items()}
     return {name: headings.index(matches[0]) for name, matches in found.items() if matches}
-
-
-def _readings(path: Path) -> Iterator[list[list[str]]]:
-    """The file's rows for each sheet, or for each separator that it might use."""
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path}: a table may have at most {MOST_BYTES >> 20} MB. Shorten it.")
-        yield from _sheets(path) if path.suffix.lower() in _SPREADSHEETS else _separated(path)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{path}: cannot be read as a table ({error}). Check the path, or save it as CSV."
-        ) from error
-
-
-def _sheets(path: Path) -> Iterator[list[list[str]]]:
-    from python_calamine import CalamineWorkbook
-
-    has_merges = path.suffix.lower() != ".ods"
-    with CalamineWorkbook.from_path(path) as book:
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-            rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-            # A patient or a split merged down over several rows holds for each of them.
-            for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
-                for row in rows[top + 1 : bottom + 1]:
-                    row[left : left + 1] = rows[top][left : left + 1]
-            yield rows
-
-
-def _text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _separated(path: Path) -> Iterator[list[list[str]]]:
-    from charset_normalizer import from_path
-
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
-    for separator in ",;\t|":
-        lines = io.StringIO(text, newline=None)
-        yield list(csv.reader(lines, delimiter=separator, skipinitialspace=True))

@@ -8,6 +8,11 @@ def probabilities(logits: Tensor) -> Tensor:
     return logits.float().contiguous().softmax(dim=1)
 
 
+def known(target: Tensor) -> Tensor:
+    """(batch, 1, *spatial): 1 where a one-hot target has a label, and 0 where it is ignored."""
+    return target.sum(dim=1, keepdim=True)
+
+
 def dice_losses(predicted: Tensor, target: Tensor, *, squared: bool, smooth: float) -> Tensor:
     """For each class, 1 − (2Σpy + s) / (Σp + Σy + s), with sums over the whole batch.
 
@@ -24,7 +29,7 @@ def cross_entropy_and_dice(logits: Tensor, target: Tensor, where: Tensor | None 
     `where`, (batch, 1, *spatial), picks the voxels that count.
     """
     logs = logits.float().contiguous().log_softmax(dim=1)
-    where = torch.ones_like(target[:, :1]) if where is None else where.float()
+    where = known(target) if where is None else known(target) * where
     entropy = -(logs * target * where).sum() / where.sum().clamp_min(1)
     dice = dice_losses(logs.exp() * where, target * where, squared=True, smooth=1e-5).mean()
     return (entropy + dice) / 2

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fewscan.errors import InputError
 from fewscan.methods.base import Step
-from fewscan.methods.losses import dice_losses, gaussian_ramp, probabilities
+from fewscan.methods.losses import dice_losses, gaussian_ramp, known, probabilities
 from fewscan.methods.segmentation import PAPER_STEPS, PublishedMethod
 from fewscan.planning.draft import Decisions, because
 from fewscan.planning.segmentation_settings import SegmentationPlan
@@ -40,6 +40,7 @@ def mutual_consistency(predictions: Sequence[Tensor], targets: Sequence[Tensor])
 
 def supervised_dice(predicted: Tensor, target: Tensor) -> Tensor:
     """Squared Dice over all classes in 2D; plain Dice over the foreground in 3D."""
+    predicted = predicted * known(target)
     if predicted.ndim == 4:
         return dice_losses(predicted, target, squared=True, smooth=1e-10).mean()
     return dice_losses(predicted, target, squared=False, smooth=1e-8)[1:].mean()

@@ -6,7 +6,7 @@ from torch import Tensor
 from fewscan.augmentation.intensity import vary_appearance
 from fewscan.augmentation.spatial import resample
 from fewscan.methods.base import PAPER, Method, Step
-from fewscan.methods.losses import hardened, one_hot
+from fewscan.methods.losses import hardened, known, one_hot
 from fewscan.planning.draft import Decisions, because
 from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.planning.settings import Augmentation
@@ -25,12 +25,15 @@ class SegmentationMethod(Method[SegmentationPlan]):
         self.labels = labels
 
     def crops(self, step: Step) -> tuple[Tensor, Tensor]:
-        """Augmented images, and soft one-hot targets (all background for raw unlabelled rows)."""
+        """Augmented images, and soft one-hot targets.
+
+        These are all zero where nobody labelled a scan, and all background for raw unlabelled rows.
+        """
         images, classes = step.batch["images"].float(), step.batch["classes"]
-        stacked = torch.cat([images, one_hot(classes, len(self.labels))[:, 1:]], dim=1)
+        stacked = torch.cat([images, one_hot(classes, len(self.labels) + 1)[:, 1:]], dim=1)
         crops = resample(stacked, step.batch["lattices"], self.plan.sampling.crop)
-        images, foreground = crops.split([images.shape[1], len(self.labels) - 1], dim=1)
-        targets = torch.cat([1 - foreground.sum(dim=1, keepdim=True), foreground], dim=1)
+        images, others = crops.split([images.shape[1], len(self.labels)], dim=1)
+        targets = torch.cat([1 - others.sum(dim=1, keepdim=True), others[:, :-1]], dim=1)
         return vary_appearance(images, self.plan.augmentation.intensity), targets
 
 
@@ -43,7 +46,8 @@ class PublishedMethod(SegmentationMethod):
     def labelled_crops(self, step: Step) -> tuple[Tensor, Tensor]:
         """All images, and hard targets for the labelled ones, which come first."""
         images, targets = self.crops(step)
-        return images, hardened(targets[: step.stage.labelled_rows(len(images))])
+        targets = targets[: step.stage.labelled_rows(len(images))]
+        return images, hardened(targets) * (known(targets) > 0.5)
 
     @classmethod
     def settings(cls, planned: SegmentationPlan, effort: str) -> Decisions:

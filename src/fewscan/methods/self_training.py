@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fewscan.methods.base import Stage, Step
-from fewscan.methods.losses import dice_losses
+from fewscan.methods.losses import dice_losses, known
 from fewscan.methods.segmentation import SegmentationMethod
 from fewscan.planning.draft import Decisions, because
 from fewscan.planning.segmentation_settings import SegmentationPlan
@@ -16,9 +16,10 @@ from fewscan.planning.settings import Settings
 def segmentation_losses(logits: Tensor, target: Tensor) -> dict[str, Tensor]:
     """Cross-entropy, and Dice over the batch's foreground classes. `target` may be soft."""
     logs = logits.float().contiguous().log_softmax(dim=1)
+    found = logs.exp() * known(target)
     return {
         "cross-entropy": -(logs * target).sum(dim=1).mean(),
-        "dice": dice_losses(logs.exp(), target, squared=False, smooth=1.0)[1:].mean(),
+        "dice": dice_losses(found, target, squared=False, smooth=1.0)[1:].mean(),
     }
 
 

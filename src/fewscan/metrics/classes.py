@@ -19,6 +19,10 @@ def confusion(
     return cells
 
 
+def accuracy(matrix: np.ndarray) -> np.ndarray:
+    return _ratio(_hits(matrix).sum(axis=-1), matrix.sum(axis=(-2, -1)))
+
+
 def sensitivities(matrix: np.ndarray) -> np.ndarray:
     return _ratio(_hits(matrix), matrix.sum(axis=-1))
 
@@ -78,14 +82,15 @@ def roc_curve(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.
     return false, found
 
 
-def threshold_for(positives: np.ndarray, sensitivity: float) -> float:
+def threshold_for(positives: np.ndarray, sensitivity: float, usual: float = math.inf) -> float:
     """The threshold that a new positive case reaches with at least this chance.
 
     It is the k-th lowest of the n held-out ones, k = ⌊(1 − sensitivity)(n + 1)⌋; with too few
-    for that, the lowest.
+    for that, the lowest, and never above the `usual` threshold.
     """
     rank = math.floor((1 - sensitivity) * (len(positives) + 1) + 1e-9)
-    return float(np.sort(positives)[min(max(rank, 1), len(positives)) - 1] * (1 - 1e-4))
+    threshold = float(np.sort(positives)[min(max(rank, 1), len(positives)) - 1] * (1 - 1e-4))
+    return threshold if rank else min(threshold, usual)
 
 
 def mean_defined(values: np.ndarray) -> np.ndarray:

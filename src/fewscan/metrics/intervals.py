@@ -1,7 +1,7 @@
 """95% intervals that treat the patient, not the scan, as the unit of chance."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -9,21 +9,10 @@ import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from fewscan.metrics.classes import auc
+from fewscan.metrics.resampling import FEWEST_PATIENTS, RESAMPLES, Draws, Estimate
 
-FEWEST_PATIENTS = 5
-_RESAMPLES = 2000
 _Z = 1.959964
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float | None
-    """None with fewer than `FEWEST_PATIENTS` patients, or where the method gives no answer."""
-    high: float | None
-    patients: int
-    scans: int
 
 
 def mean_by_patient(
@@ -37,15 +26,15 @@ def mean_by_patient(
     groups = np.unique(patients, return_inverse=True)[1]
     sums, counts = np.bincount(groups, weights=values), np.bincount(groups)
     size = len(sums)
-    if size < FEWEST_PATIENTS:
+    if size < FEWEST_PATIENTS or np.ptp(sums / counts) < 1e-12:
         return Estimate(float(np.mean(values)), None, None, size, len(values))
     mean, error = _mean_and_error(sums, counts)
-    draws = np.random.default_rng(0).integers(size, size=(_RESAMPLES, size))
+    draws = np.random.default_rng(0).integers(size, size=(RESAMPLES, size))
     means, errors = _mean_and_error(sums[draws], counts[draws])
     varied = errors > 1e-6 * error
     student = stdtrit(size - 1, 0.975)
     below, above = -student, student
-    if error > 0 and varied.any():
+    if varied.any():
         tails = np.percentile((means - mean)[varied] / errors[varied], [2.5, 97.5])
         below, above = min(below, tails[0]), max(above, tails[1])
     low, high = np.clip([mean - above * error, mean - below * error], 0, most)
@@ -74,35 +63,11 @@ def share_by_patient(successes: np.ndarray, patients: np.ndarray) -> Estimate:
     error = float(_mean_and_error(sums, counts)[1])
     effective = share * (1 - share) / error**2 if error else scans if 0 < share < 1 else 0
     n = float(np.clip(effective, len(sums), scans))
-    spread = _Z * np.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
-    low, high = ((share + _Z**2 / (2 * n) + way * spread) / (1 + _Z**2 / n) for way in (-1, 1))
+    z = stdtrit(len(sums) - 1, 0.975) if scans > len(sums) else _Z  # that size is an estimate too
+    spread = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
+    low, high = ((share + z**2 / (2 * n) + way * spread) / (1 + z**2 / n) for way in (-1, 1))
     return Estimate(
         share, float(np.clip(low, 0, share)), float(np.clip(high, share, 1)), len(sums), scans
-    )
-
-
-def resampled_by_patient(
-    score: Callable[[np.ndarray], np.ndarray], patients: np.ndarray
-) -> Estimate:
-    """A percentile bootstrap of `score`, which takes (..., scans) weights and is NaN if undefined.
-
-    If every resample gives the same score, as a faultless test does, the method cannot tell how
-    far off it may be, and there is no interval.
-    """
-    groups = np.unique(patients, return_inverse=True)[1]
-    size, value = int(groups.max()) + 1, float(score(np.ones(len(groups))))
-    bare = Estimate(value, None, None, size, len(groups))
-    if size < FEWEST_PATIENTS or np.isnan(value):
-        return bare
-    rng, chances = np.random.default_rng(0), np.full(size, 1 / size)
-    batches = (rng.multinomial(size, chances, 100)[:, groups] for _ in range(_RESAMPLES // 100))
-    low, high = np.nanpercentile(
-        np.concatenate([score(weights) for weights in batches]), [2.5, 97.5]
-    )
-    return (
-        replace(bare, low=min(float(low), value), high=max(float(high), value))
-        if low < high
-        else bare
     )
 
 
@@ -110,7 +75,7 @@ def auc_by_patient(scores: np.ndarray, positive: np.ndarray, patients: np.ndarra
     """DeLong's interval on the logit scale, or a bootstrap where patients have several scans."""
     counts = np.count_nonzero(positive), np.count_nonzero(~positive)
     if len(set(patients)) < len(patients) or len(patients) < FEWEST_PATIENTS or min(counts) < 2:
-        estimate = resampled_by_patient(partial(auc, scores, positive), patients)
+        estimate = Draws.of(partial(auc, scores, positive), patients).estimate()
         return replace(estimate, low=None, high=None) if min(counts) < 2 else estimate
     # For each scan, the share of the other class that lies below it.
     places = [

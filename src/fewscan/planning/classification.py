@@ -74,8 +74,8 @@ def plan_classification(
         "The median grade has the least expected error." if graded else "Classes have no order."
     )
     draft.decide("inference.decision", "median" if graded else "likeliest", reason)
-    reason = "The likeliest grade is right most often, but the plain median is far off least."
-    draft.decide("inference.sharpness", 2.0, reason)
+    reason = "The plain median is far off least; but with several targets, all should be right."
+    draft.decide("inference.sharpness", 2.0 if len(targets) > 1 else 1.0, reason)
     return draft
 
 

@@ -1,5 +1,6 @@
 """Settings with their reasons: gathering, overriding, saving and loading them."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,11 @@ class Draft:
             group, name = key.split(".")
             groups[group][name] = decision.value
         return kind.model_validate(groups)
+
+
+def as_text(value: Any) -> str:
+    """As --set takes it."""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def because(reason: str, group: str, **values: Any) -> Decisions:

@@ -27,7 +27,7 @@ def plan_input(draft: Draft, scans: Sequence[ScanFacts]) -> int:
         if draft.decide(key, value, "As the scans are stored.") != value and "array" not in name:
             raise InputError(
                 f"The setting {key} is {draft.decisions[key].value}, but for these scans it is "
-                f"{value}. Leave out the --plan or the --set that gives it."
+                f"{value}. Leave out the --plan, --from or --set that gives it."
             )
     axis = commonest(scan.thick_axis for scan in scans) or 0
     reason = f"Most scans are stacks along the {AXIS_NAMES[axis]} axis, or have no thick slices."

@@ -80,26 +80,30 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> str:
     return encode(figure, "svg")
 
 
-def outlines(
-    image: np.ndarray | None, panels: Mapping[str, Sequence[np.ndarray]], aspect: float
-) -> str:
-    """One picture for each title, with the outline of each of its boolean masks.
+def reliability_diagram(bins: np.ndarray) -> str:
+    """`bins` is (n, 3): scans, their mean probability, and the share of them that is right."""
+    figure, axes = _chart("Probability of the likeliest class", "Share right", height=3.8)
+    sizes, claimed, right = bins.T
+    axes.plot([0, 1], [0, 1], color="0.7", linestyle=":")
+    axes.plot(claimed, right, color=colour(5), linewidth=1)
+    axes.scatter(claimed, right, s=12 + 400 * sizes / sizes.sum(), color=colour(5), clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1), aspect=1)
+    return encode(figure, "svg")
 
-    `image` is (rows, columns) or (rows, columns, 3), from 0 to 1. `aspect` is a pixel's height
-    over its width.
-    """
-    figure = Figure(figsize=(2.6 * len(panels), 2.8))
-    figure.subplots_adjust(0.005, 0.005, 0.995, 0.91, wspace=0.02)
-    for place, (title, masks) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(1, len(panels), place)
-        backdrop = np.zeros(masks[0].shape) if image is None else image
-        axes.imshow(backdrop, cmap="gray", vmin=0, vmax=1, aspect=aspect)
-        for index, mask in enumerate(masks):
-            if mask.any() and not mask.all():
-                axes.contour(mask, levels=[0.5], colors=colour(index), linewidths=1.1)
-        axes.set_title(title, fontsize=10)
-        axes.set_axis_off()
-    return encode(figure, "png")
+
+def learning_curves(curves: Mapping[str, np.ndarray], across: str, up: str) -> str:
+    """Each curve is (points, 3): the labelled patients, the mean score, and its deviation."""
+    figure, axes = _chart(across, up, height=3.6)
+    lines = [
+        axes.errorbar(*points.T, color=colour(index), marker="o", capsize=3)
+        for index, points in enumerate(curves.values())
+    ]
+    budgets = np.unique(np.concatenate([points[:, 0] for points in curves.values()]))
+    axes.set_xscale("log")
+    axes.set_xticks(budgets, [f"{budget:g}" for budget in budgets])
+    axes.minorticks_off()
+    axes.legend(lines, [_as_text(name, 44) for name in curves], frameon=False)
+    return encode(figure, "svg")
 
 
 def candidates(
@@ -114,20 +118,9 @@ def candidates(
     return encode(figure, "svg")
 
 
-def heat_map(image: np.ndarray, heat: np.ndarray) -> str:
-    """An image, and beside it the same beneath its `heat`. Both run from 0 to 1."""
-    figure = Figure(figsize=(5.2, float(np.clip(2.6 * heat.shape[0] / heat.shape[1], 1, 4))))
-    figure.subplots_adjust(0, 0, 1, 1, wspace=0.02)
-    for axes in figure.subplots(1, 2):
-        axes.imshow(image, cmap="gray", vmin=0, vmax=1)
-        axes.set_axis_off()
-    axes.imshow(heat, cmap="plasma", vmin=0, vmax=1, alpha=0.75 * np.sqrt(heat.clip(0, 1)))
-    return encode(figure, "jpeg")
-
-
-def _as_text(name: str) -> str:
+def _as_text(name: str, most: int = 20) -> str:
     """A user's words, kept short. Between dollar signs, matplotlib would read a formula."""
-    return (name if len(name) <= 20 else f"{name[:19]}…").replace("$", r"\$")
+    return (name if len(name) <= most else f"{name[: most - 1]}…").replace("$", r"\$")
 
 
 def _chart(across: str, up: str, height: float = 3) -> tuple[Figure, Axes]:

@@ -1,10 +1,11 @@
 """An entry of metrics.json, as text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fewscan.metrics.intervals import FEWEST_PATIENTS
-from fewscan.report.page import Cell
+from fewscan.errors import count
+from fewscan.metrics.resampling import FEWEST_PATIENTS
+from fewscan.report.page import Cell, Section, Table
 
 Entry = Mapping[str, Any]
 
@@ -13,7 +14,7 @@ def sentence(name: str, entry: Entry) -> str:
     if entry["low"] is not None:
         spread = f"95% interval {_interval(entry)}"
     elif entry["patients"] < FEWEST_PATIENTS:
-        spread = f"an interval needs {FEWEST_PATIENTS} patients"
+        spread = f"too few patients for an interval, which needs {FEWEST_PATIENTS}"
     else:
         spread = "these scans give no interval"
     return f"{name} {_number(entry, 'value')} ({spread})"
@@ -23,6 +24,18 @@ def score_cell(entry: Entry | None) -> Cell:
     if entry is None:
         return Cell("–")
     return Cell(_number(entry, "value"), "" if entry["low"] is None else _interval(entry))
+
+
+def centre_sections(
+    centres: Mapping[str, Sequence[Entry]], columns: Mapping[str, str]
+) -> list[Section]:
+    """`columns` holds each metric's heading."""
+    rows = []
+    for name, scores in centres.items():
+        own = {entry["metric"]: entry for entry in scores if entry["class"] is None}
+        size = count(max((entry["patients"] for entry in scores), default=0), "patient")
+        rows.append([Cell(name, size), *(score_cell(own.get(metric)) for metric in columns)])
+    return [Section("By centre", table=Table(["Centre", *columns.values()], rows))] * bool(rows)
 
 
 def _interval(entry: Entry) -> str:

@@ -1,12 +1,17 @@
 """Turning what a caller hands to a model into a scan."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from fewscan.cohort.familiar import doubts_of
+from fewscan.cohort.files import locate
+from fewscan.cohort.fingerprint import measure_scan
 from fewscan.errors import InputError
 from fewscan.io.formats import check_scan, read_scan
 from fewscan.io.orientation import Orientation
@@ -20,9 +25,13 @@ def as_scan(
     given: Source,
     spacing: float | Sequence[float] | None,
     affine: np.ndarray | None,
-    settings: Intake,
+    description: Any,
 ) -> tuple[Scan, str, tuple[int, ...]]:
-    """The scan, its name for errors, and the shape that a result should have."""
+    """The scan, its name for errors, and the shape that a result should have.
+
+    `description` is the model's.
+    """
+    settings: Intake = description.preprocessing
     if isinstance(given, np.ndarray):
         # Three bytes a pixel are colours, even for a grey model.
         colour = given.shape[2:] == (3,) and given.dtype == np.uint8 and settings.unit == "px"
@@ -31,10 +40,13 @@ def as_scan(
         scan, source = _from_array(given, shape, affine, settings), "The array"
         scan = replace(scan, colour=colour)
     else:
-        scan = given if isinstance(given, Scan) else read_scan(Path(given))
+        scan = given if isinstance(given, Scan) else read_scan(locate(Path(given)))
         source = "The scan" if isinstance(given, Scan) else str(given)
         shape = scan.grid.shape[: 2 if scan.grid.shape[2] == 1 else 3]
-    return replace(scan, grid=scan.grid.with_spacing(as_spacing(spacing))), source, shape
+    scan = replace(scan, grid=scan.grid.with_spacing(as_spacing(spacing)))
+    for doubt in doubts_of(description.familiar, measure_scan(scan, digest=False)):
+        warnings.warn(f"{source}: {doubt}. Check the result.", stacklevel=3)
+    return scan, source, shape
 
 
 def _from_array(

@@ -45,6 +45,11 @@ def read_description(folder: Path) -> tuple[str, dict[str, Any]]:
     return str(content.pop("task", "")), content
 
 
+def read_taught(folder: Path) -> frozenset[str]:
+    """Digests of the scans whose labels a model learnt, if the owner's list is at hand."""
+    return frozenset(read_json(folder / TAUGHT) if (folder / TAUGHT).exists() else ())
+
+
 def parse_description(kind: type[Parsed], folder: Path, content: dict[str, Any]) -> Parsed:
     try:
         return kind.model_validate(content)

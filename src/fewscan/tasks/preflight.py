@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from fewscan.errors import Problems
+from fewscan.io.outputs import read_json
 from fewscan.planning.draft import Draft, SavedPlan, explain
 from fewscan.planning.settings import Plan
-from fewscan.tasks.model_folder import RunFolder
+from fewscan.tasks.model_folder import DESCRIPTION, RunFolder
 from fewscan.tasks.request import Choices, Kind, Request, check_choices
 from fewscan.training.hardware import choose_hardware
 
@@ -49,6 +50,7 @@ def saved_plan(
         request.minutes,
         request.folds,
         data,
+        request.from_model and read_json(request.from_model / DESCRIPTION),
     )
     return SavedPlan(
         task=request.task,
@@ -59,9 +61,9 @@ def saved_plan(
     )
 
 
-def pretrained_weights(encoder: str | None, folder: str | None) -> Path | None:
-    if encoder is None:
+def pretrained_weights(encoder: str | None, request: Request) -> Path | None:
+    if encoder is None or request.from_model:
         return None
     from fewscan.networks.pretrained import find_weights  # importing timm takes seconds
 
-    return find_weights(encoder, Path(folder) if folder else None)
+    return find_weights(encoder, Path(request.weights) if request.weights else None)

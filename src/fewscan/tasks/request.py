@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from fewscan.cohort.splits import Fold, Narrowing
 from fewscan.errors import InputError, Problems, unknown
 from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan, check_overrides
 from fewscan.planning.settings import EFFORTS
+from fewscan.report.closing import Reporting
+from fewscan.tasks.model_folder import read_description, read_taught
 
 if TYPE_CHECKING:
     from fewscan.methods.base import Method
@@ -44,13 +47,26 @@ class Request:
     """The options that only some tasks take, as far as they were given."""
     started: float
     """On `time.monotonic`."""
+    reporting: Reporting
+    from_model: Path | None = None
+    budget: float | None = None
+    """Keep the labels of only this many training patients; or, below 1, of this share."""
     trial_cache: Path | None = None
     """Set for a trial of `tune` or a fold, which scores no test scan. They share this folder."""
-    fold: tuple[int, int] | None = None
-    """Which of how many folds of the training patients takes the test split's place."""
+    fold: Fold | None = None
     folds: int | None = None
     crossed: "Scored | None" = None
     """The folds' pooled scores, for the final model's report."""
+
+    @property
+    def labels_or_scans(self) -> Path:
+        """Without --labels, the scans' own folder may hold them."""
+        return self.labels or self.scans
+
+    @property
+    def narrowing(self) -> Narrowing:
+        learnt = read_taught(self.from_model) if self.from_model else frozenset()
+        return Narrowing(self.fold, self.budget, learnt)
 
     def check_own(self, *allowed: str) -> None:
         if unfit := sorted(self.own.keys() - set(allowed)):
@@ -101,6 +117,8 @@ def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choice
     fixed = dict(saved.settings) if saved else {}
     if request.effort:
         fixed.pop("schedule.steps", None)
+    if request.from_model:
+        fixed |= _inherited(request.from_model, request.task)
     given = dict(request.settings)
     if request.encoder:
         given["network.encoder"] = request.encoder
@@ -113,3 +131,15 @@ def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choice
         fixed |= check_overrides(mine, method.Plan, method.Options)
     problems.raise_any()
     return Choices(name, method, effort, seed, fixed)
+
+
+def _inherited(folder: Path, task: str) -> Decisions:
+    """An earlier model's weights suit only its own network, and its own view of the scans."""
+    own_task, content = read_description(folder)
+    if own_task != task:
+        raise InputError(f"{folder}: this model's task is {own_task}, not {task}. Give another.")
+    return {
+        f"{group}.{name}": Decision(value, "As in the model that this one continues.")
+        for group in ("preprocessing", "network")
+        for name, value in content.get(group, {}).items()
+    }

@@ -1,20 +1,35 @@
 """prediction.json: what `predict` did, so that `evaluate` can find the scans and the failures."""
 
 import os
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from fewscan.cohort.cases import IMAGE_HEADINGS
+from fewscan.cohort.files import Images, as_named, find_images
 from fewscan.errors import InputError
-from fewscan.io.formats import image_suffix
-from fewscan.io.outputs import check_output, protect_inputs, read_json, write_json
+from fewscan.io.formats import image_suffix, is_dicom
+from fewscan.io.legend import Legend
+from fewscan.io.origin import Origin
+from fewscan.io.outputs import read_json, write_json
 from fewscan.io.points import POINT_COLUMNS
 from fewscan.io.tables import read_table
 
 RECORD = "prediction.json"
 TABLE, DETECTIONS = "predictions.csv", "detections.csv"
+
+
+class Known(BaseModel):
+    """What a scan's own files say of it."""
+
+    patient: str = ""
+    split: str = ""
+    aliases: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, origin: Origin) -> "Known":
+        return cls(patient=origin.patient, split=origin.split, aliases=origin.aliases)
 
 
 class Prediction(BaseModel):
@@ -27,12 +42,16 @@ class Prediction(BaseModel):
     """Each scan's name, and its result's."""
     failed: dict[str, str]
     """Each scan that has no result, and why."""
+    warnings: dict[str, str] = {}
+    """Each scan whose result needs a look, and why."""
+    known: dict[str, Known] = {}
     classes: tuple[int, ...] = ()
     """The model's."""
+    legend: Legend = Legend()
     grades: dict[str, tuple[str, ...]] = {}
     """Each graded target's, least severe first."""
     maps: tuple[str, ...] = ()
-    """The saliency maps that belong to these predictions."""
+    """The maps and DICOM objects that belong to these predictions."""
     hit_radius: float | None = None
     """A detector's own."""
     taught: tuple[str, ...] = ()
@@ -40,8 +59,33 @@ class Prediction(BaseModel):
     earlier: tuple[str, ...] = ()
     """Results of other runs, or of one that was stopped, that may still be in the folder."""
 
+    @property
+    def files(self) -> set[str]:
+        """The masks and tables in the folder that fewscan wrote."""
+        return {*self.written.values(), *self.earlier}
+
     def save(self, folder: Path) -> None:
-        write_json(folder / RECORD, self.model_dump(mode="json"))
+        content = self.model_dump(mode="json")
+        content["known"] = {
+            name: own for name, own in content["known"].items() if any(own.values())
+        }
+        write_json(folder / RECORD, content)
+
+    def tried(self) -> Images:
+        """Each scan with a result or a failure, as far as it is known without its files."""
+        names = (*self.written, *self.failed)
+        return {n: as_named(n, Origin(Path(n), **dict(self.known.get(n, ())))) for n in names}
+
+    def sources(self, folder: Path) -> Images:
+        """Those scans that are still where they were."""
+        root, names = folder / self.scans, self.tried()
+        files = {name: root / name for name in names if (root / name).is_file()}
+        if len(files) < len(names) and root.is_dir():
+            found = find_images(root, may_be_empty=True)
+            return {name: found[name] for name in names if name in found}
+        return {
+            n: replace(names[n], path=path, is_dicom=is_dicom(path)) for n, path in files.items()
+        }
 
     @classmethod
     def find(cls, folder: Path) -> "Prediction | None":
@@ -59,27 +103,16 @@ class Prediction(BaseModel):
 def task_of(results: Path) -> str:
     """The task whose predictions these are, judged by their form if fewscan did not write them."""
     if record := Prediction.find(results):
+        if not record.written:
+            raise InputError(
+                f"{results}: predict was stopped here. To finish it, repeat its command."
+            )
         return record.task
     if results.is_file() and not image_suffix(results):
         rows = read_table(results, {"image": IMAGE_HEADINGS} | POINT_COLUMNS, may_be_empty=True)
         return "detect" if not rows or {"x", "y"} <= rows[0].cells.keys() else "classify"
     tables = {DETECTIONS: "detect", TABLE: "classify"}
     return next((task for name, task in tables.items() if (results / name).is_file()), "segment")
-
-
-def check_table_output(
-    output: Path, tables: Sequence[str], scans: Path, *, overwrite: bool
-) -> Prediction | None:
-    """Refuse a folder that `tables` may not be written to. Returns an earlier run's record."""
-    protect_inputs((output / name for name in tables), [scans])
-    check_output(output, overwrite=overwrite)
-    previous = Prediction.find(output)
-    if not previous and (foreign := [name for name in tables if (output / name).exists()]):
-        raise InputError(
-            f"{output}: fewscan did not write the {foreign[0]} here, so it will not replace it. "
-            "Choose another folder."
-        )
-    return previous
 
 
 def relative_path(target: Path, start: Path) -> str:

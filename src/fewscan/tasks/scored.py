@@ -1,12 +1,19 @@
 """Which scans `evaluate` scores, whatever the task, and how it says so."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from fewscan.cohort.cases import Case, merge_cases, read_cases, splits_by_folder
+from fewscan.cohort.cases import Case, read_cases
+from fewscan.cohort.files import Images, as_named
 from fewscan.errors import InputError, count, some
-from fewscan.io.outputs import check_output, protect_inputs
+from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv, write_json
+from fewscan.progress import log
+from fewscan.report.closing import Reporting
+from fewscan.report.page import Page, Section
+from fewscan.tasks import task_module
 from fewscan.tasks.model_folder import DESCRIPTION
+from fewscan.version import __version__
 
 _FILES = ("metrics.json", "cases.csv", "report.html")
 _OUR_HEADERS = tuple(
@@ -29,22 +36,11 @@ def check_scores_folder(output: Path, tables: Sequence[Path], *, overwrite: bool
 
 
 def gather_cases(
-    tried: Collection[str],
-    labelled_as: Mapping[str, str],
-    tables: Sequence[Path],
-    cases: Path | None,
+    tried: Images, labelled_as: Mapping[str, str], tables: Sequence[Path], cases: Path | None
 ) -> list[Case]:
-    """A case for each scan that was tried or is labelled, with the name that its label gives it.
-
-    Facts come from the labels' folders, then from `tables`, then from `cases`; later ones prevail.
-    """
-    images = {name: Path(name) for name in (*tried, *labelled_as)}
-    by_folder = splits_by_folder(labelled_as.values())
-    found = [
-        Case(n, path, split=by_folder.get(labelled_as.get(n, ""), "")) for n, path in images.items()
-    ]
-    readings = [read_cases(images, table, expected=()) for table in tables]
-    return merge_cases(found, *readings, read_cases(images, cases, expected=tried))
+    """A case for each scan that was tried or is labelled, with the name that its label gives it."""
+    images = tried | {name: as_named(name) for name in labelled_as if name not in tried}
+    return read_cases(images, cases, labels=tables, labelled_as=labelled_as, expected=tried)
 
 
 def choose_scored(
@@ -73,14 +69,58 @@ def choose_scored(
             n for n in tried if n in left
         ],
     }
-    notes = [note(f"{why}, so not scored", names) for why, names in groups.items() if names]
+    notes: list[str] = [
+        note(f"{why}, so not scored", names) for why, names in groups.items() if names
+    ]
     if split == "train":
         notes.insert(0, "These patients were trained on, so this is not a measure of performance.")
     return chosen, notes
 
 
-def note(what: str, names: Sequence[str]) -> str:
-    return f"{what}: {count(len(names), 'scan')} ({some(names)})."
+class Note(str):
+    """A remark that names scans."""
+
+    brief: str
+    """The same without their names."""
+
+
+def note(what: str, names: Sequence[str]) -> Note:
+    made = Note(f"{what}: {count(len(names), 'scan')} ({some(names)}).")
+    made.brief = f"{what}: {count(len(names), 'scan')}."
+    return made
+
+
+def in_one_line(verdict: str) -> str:
+    return verdict.replace("\n", ". ").rstrip(".")
+
+
+def deliver(
+    metrics: dict[str, Any],
+    cases: Sequence[Case],
+    notes: Sequence[str],
+    output: Path | None,
+    reporting: Reporting,
+    *,
+    table: tuple[Sequence[str], Iterable[Mapping[str, Any]]],
+    sections: Callable[[], list[Section]],
+) -> dict[str, Any]:
+    """Say what was scored, and write metrics.json, cases.csv from the `table`, and the report."""
+    summary, lead = task_module(metrics["task"], "summary"), f"Scored on {whom(cases)}."
+    metrics = {"task": metrics["task"], "basis": " ".join([lead, *notes])} | metrics
+    verdict = summary.verdict(metrics["scores"])
+    if output:
+        brief = " ".join([lead, *(n.brief if isinstance(n, Note) else n for n in notes)])
+        named = [each for each in notes if isinstance(each, Note)]
+        parts = [*sections(), *[Section("Scans set apart", named, is_private=True)] * bool(named)]
+        methods = f"Predictions were scored with fewscan {__version__}, on {whom(cases)}."
+        parts += reporting.sections(f"{methods} {summary.METHODS}")
+        page = Page("fewscan: scores", verdict, brief, parts, [summary.meaning(verdict)])
+        with claim(output):
+            write_json(output / "metrics.json", metrics)
+            write_csv(output / "cases.csv", *table)
+            page.write(output / "report.html", images=reporting.images)
+    log.info("%s. %s", in_one_line(verdict), metrics["basis"])
+    return metrics
 
 
 def whom(cases: Sequence[Case]) -> str:

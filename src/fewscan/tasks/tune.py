@@ -12,14 +12,14 @@ from pydantic import BaseModel
 
 from fewscan.errors import DivergedError, InputError, unknown
 from fewscan.io.outputs import check_output, claim, read_json, write_csv, write_json
-from fewscan.planning.draft import TUNED, Decision, SavedPlan, check_overrides
+from fewscan.planning.draft import TUNED, Decision, SavedPlan, as_text, check_overrides
 from fewscan.planning.search import Space, sampled, stepwise, stepwise_trials
 from fewscan.progress import log
 from fewscan.report.figures import candidates
-from fewscan.report.page import Cell, Picture, Section, Table, write_page
-from fewscan.tasks import task_module
+from fewscan.report.page import Cell, Page, Picture, Section, Table
 from fewscan.tasks.model_folder import DESCRIPTION, PLAN
 from fewscan.tasks.request import Request
+from fewscan.tasks.training_run import set_up, train
 
 _SEARCHES = ("stepwise", "optuna", "random")
 _STATE = "search.json"
@@ -83,7 +83,7 @@ class _Search:
         self.work = folder / ".unfinished"
         self.request = replace(request, output=self.work / "trial", trial_cache=self.work / "cache")
         self.request = replace(self.request, resume=False, overwrite=True)
-        setup = task_module(request.task, "setup").set_up(self.request)
+        setup = set_up(self.request)
         if not setup.dataset.labelled(setup.dataset.split.validation):
             raise InputError(
                 f"{request.scans}: a search needs labelled validation scans. Label at least five "
@@ -123,9 +123,7 @@ class _Search:
         varied = {key: value for key, value in settings.items() if value != self.start[key]}
         request = replace(self.request, output=folder, settings={**self.request.settings, **varied})
         try:
-            task_module(request.task, "train").train(
-                replace(request, resume=True, overwrite=False, started=began)
-            )
+            train(replace(request, resume=True, overwrite=False, started=began))
             scores, plan = (
                 read_json(folder / "metrics.json")["ranking"],
                 SavedPlan.load(folder / PLAN),
@@ -148,7 +146,7 @@ class _Search:
         winner.plan.save(self.folder / PLAN)
         rows = [
             {"trial": number}
-            | {key: _as_text(value) for key, value in trial.settings.items()}
+            | {key: as_text(value) for key, value in trial.settings.items()}
             | {name: trial.scores.get(name) for name in winner.scores}
             | {"seconds": round(trial.seconds)}
             for number, trial in enumerate(self.state.trials, start=1)
@@ -164,7 +162,7 @@ class _Search:
             Section("Stages", pictures=[_plot(*stage, metric) for stage in self.stages.items()]),
             Section("Trials", table=Table(list(rows[0]), cells)),
         ]
-        write_page(self.folder / "report.html", "fewscan: search", verdict, _CAVEAT, sections)
+        Page("fewscan: search", verdict, _CAVEAT, sections).write(self.folder / "report.html")
         shutil.rmtree(self.work, ignore_errors=True)
         log.info("\n%s. %s\nPlan: %s", verdict, _CAVEAT, self.folder / PLAN)
 
@@ -189,7 +187,7 @@ def _space(vary: Mapping[str, Any], fixed: Mapping[str, Any], method: Any) -> Sp
 
 
 def _plot(stage: str, trials: Sequence[Trial], metric: str) -> Picture:
-    names = [_as_text(t.settings.get(stage, n)) for n, t in enumerate(trials, start=1)]
+    names = [as_text(t.settings.get(stage, n)) for n, t in enumerate(trials, start=1)]
     scores = [trial.scores.get(metric, float("nan")) for trial in trials]
     best = max(range(len(trials)), key=lambda index: trials[index].merit)
     uri = candidates(names, scores, best, stage.split(".")[-1], f"Validation {metric}")
@@ -201,9 +199,5 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value))
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def _in_words(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key.split('.')[1]} {_as_text(value)}" for key, value in settings.items())
+    return ", ".join(f"{key.split('.')[1]} {as_text(value)}" for key, value in settings.items())

@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from fewscan.errors import FewscanError, InputError, count
+from fewscan.errors import InputError, NoMemoryError, count
 from fewscan.parallel import granted_cores
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -52,10 +52,13 @@ class Hardware:
         try:
             with torch.cuda.device(-1 if index is None else index):
                 yield
-        except torch.OutOfMemoryError as error:
-            raise FewscanError(
-                f"{self.device} ran out of memory. Free it, or give --device cpu; in training, a "
-                "smaller --set batch=N or --set crop=[N,N] also helps."
+        except RuntimeError as error:
+            # PyTorch's CPU allocator raises no type of its own.
+            if not isinstance(error, torch.OutOfMemoryError) and "CPUAllocator" not in str(error):
+                raise
+            raise NoMemoryError(
+                f"{self.device} ran out of memory. Free some, or choose another --device; in "
+                "training, a smaller --set batch=N or --set crop=[N,N] also helps."
             ) from error
         finally:
             torch.set_num_threads(threads)

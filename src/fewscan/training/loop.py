@@ -99,8 +99,13 @@ class Trainer:
                 bar.total = pace.steps
                 bar.update()
 
+    @property
+    def seconds(self) -> float:
+        """Spent by the command, and by any that it resumes."""
+        return time.monotonic() - self._started
+
     def save(self) -> None:
-        self.history.seconds = time.monotonic() - self._started
+        self.history.seconds = self.seconds
         save_tensors(self._checkpoint, self.learner.state(), json.dumps(asdict(self.history)))
 
     def _record(self, losses: dict[str, Tensor], board: SummaryWriter) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fewscan.cohort.cases import Case
 from fewscan.errors import InputError, some
+from fewscan.io.cells import number
 from fewscan.io.masks import MOST_CLASSES
-from fewscan.io.tables import number
 from fewscan.tasks.classify.labels import Labels, class_key, class_order, grades_between
 from fewscan.tasks.classify.predictions import Column, Predicted
 from fewscan.tasks.classify.scores import Outcomes
@@ -53,6 +53,8 @@ def align(
             f"{table}: {name} has {len(classes)} classes; the limit is {MOST_CLASSES}. Merge some."
         )
     index = {class_key(each): place for place, each in enumerate(classes)}
+    ends = [[index.get(class_key(end), -1) for end in each.ends] for each in found]
+    has_ranges = graded and all(len(own) == 2 and -1 not in own for own in ends)
     return Outcomes(
         target=name,
         classes=classes,
@@ -62,6 +64,7 @@ def align(
         predicted=np.array([index[class_key(each)] for each in called]),
         probabilities=_probabilities(found, index) if columns else None,
         directions=None if found[0].direction is None else np.array([p.direction for p in found]),
+        ranges=np.array(ends) if has_ranges else None,
     )
 
 

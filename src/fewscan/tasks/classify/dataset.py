@@ -4,25 +4,26 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from fewscan.cohort.appearance import round_field, sketches
-from fewscan.cohort.cases import Case, merge_cases, read_cases, split_by_patient
-from fewscan.cohort.files import find_images, name_clashes
-from fewscan.cohort.fingerprint import measure_scan, mismatches
+from fewscan.cohort.cases import Case, read_cases
+from fewscan.cohort.files import find_images
+from fewscan.cohort.fingerprint import ScanFacts, measure_scan, mismatches
+from fewscan.cohort.names import name_clashes
 from fewscan.cohort.series import Exams, group_exams, guess_series
 from fewscan.cohort.splits import Split, hold_out_centre, split_cases
 from fewscan.errors import Problems, some
 from fewscan.io.formats import read_scan
+from fewscan.io.origin import Origin
 from fewscan.io.scan import Scan
 from fewscan.parallel import try_files
 from fewscan.planning.classification import Exam
 from fewscan.planning.classification_settings import Target
 from fewscan.progress import log
 from fewscan.tasks.classify.labels import Labels, class_key, listed_names
-from fewscan.tasks.classify.targets import make_targets, training_labels
+from fewscan.tasks.classify.targets import is_table, make_targets, training_labels
 from fewscan.tasks.request import Request
 
 
@@ -47,6 +48,16 @@ class Dataset:
 
     def read(self, case: Case) -> list[Scan]:
         return [read_scan(path, self.spacing) for path in self.files[case.name]]
+
+    def facts(self) -> dict[Case, tuple[ScanFacts, ...]]:
+        return {case: exam.facts for case, exam in self.exams.items()}
+
+    def label_summary(self) -> dict[str, str]:
+        summary = {"Series": ", ".join(self.series)} if self.series else {}
+        for target, labels in zip(self.targets, self.one_hot(self.split.final_train), strict=True):
+            sizes = zip(target.classes, labels.sum(axis=0), strict=True)
+            summary[f"Classes of {target.name}"] = some((f"{c} ({n:.0f})" for c, n in sizes), 12)
+        return summary
 
     def one_hot(self, cases: Sequence[Case]) -> list[np.ndarray]:
         """For each target, (cases, classes), with zeros where a case has no label."""
@@ -74,7 +85,7 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     problems = Problems()
     images = find_images(request.scans)
     problems.add(*name_clashes(images))
-    table = request.labels if request.labels and not request.labels.is_dir() else None
+    table = request.labels_or_scans if is_table(request) else None
     series = tuple(request.own.get("series", ()))
     if table and not series:
         series = guess_series(images, listed_names(table))
@@ -85,8 +96,7 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     firsts = {name: paths[0] for name, paths in files.items()}
     with problems.gather():
         labels = training_labels(request, firsts)
-        readings = [read_cases(firsts, table, expected=()), read_cases(firsts, request.cases)]
-        cases = split_by_patient(merge_cases(*readings), request.cases or table or request.scans)
+        cases = read_cases(firsts, request.cases, labels=[table] if table else [])
         cases = hold_out_centre(cases, request.test_centre)
     problems.raise_any()
     trained = [case.name for case in cases if case.split not in ("val", "test")]
@@ -105,7 +115,9 @@ def load_dataset(request: Request, seed: int) -> Dataset:
         for name, classes in labels.by_scan.items()
     }
     digests = {case.name: exam_digest(exam) for case, exam in exams.items()}
-    split = split_cases(cases, labels.by_scan, digests, seed, shown, request.fold)
+    split = split_cases(cases, labels.by_scan, digests, seed, shown, request.narrowing)
+    for name in split.withheld:
+        del labels.by_scan[name]
     targets = make_targets(request, labels, [case.name for case in split.final_train])
     for case in split.train + split.validation:
         exams[case] = replace(exams[case], classes=_indices(targets, labels.by_scan.get(case.name)))
@@ -115,7 +127,7 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     return Dataset(split, targets, labels, series, files, exams, request.spacing, copies)
 
 
-def _survey(case: Case, paths: Sequence[Path], spacing: tuple[float, ...] | None) -> Exam:
+def _survey(case: Case, paths: Sequence[Origin], spacing: tuple[float, ...] | None) -> Exam:
     measured = []
     for path in paths:
         scan = read_scan(path, spacing)

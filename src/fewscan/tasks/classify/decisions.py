@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveFloat
 
+from fewscan.metrics.calibration import outlying, tempered
 from fewscan.networks.heads import grade_thresholds, score_targets
 from fewscan.planning.classification_settings import Inference, Target
 from fewscan.planning.settings import Settings, Share
@@ -16,6 +18,14 @@ class WorkingPoint(Settings):
     positive: int
     """An index into the classes. Of grades, the finding is this one or any above."""
     threshold: Share
+
+
+class Calibration(Settings):
+    """From held-out scans."""
+
+    temperature: PositiveFloat = 1.0
+    reach: float | None = None
+    """Of grades: how outlying one may be and still lie in the range."""
 
 
 def finding(target: Target, positive: int) -> np.ndarray:
@@ -45,9 +55,11 @@ def describe(
     rule: Inference,
     thresholds: Sequence[float],
     point: WorkingPoint | None,
+    calibration: Calibration,
 ) -> dict[str, Any]:
     """A target's columns of predictions.csv. `score` is the network's own, if it has one."""
     allowed = (probabilities + 1e-12) ** rule.sharpness
+    probabilities = tempered(probabilities, calibration.temperature)
     if point:
         positive = finding(target, point.positive)
         allowed = allowed * (positive == (probabilities[positive].sum() >= point.threshold))
@@ -62,4 +74,8 @@ def describe(
         else:
             direction = direction_of(score, grade_thresholds(thresholds, len(target.classes)))
         row |= {f"{target.name}_score": score, f"{target.name}_direction": direction}
-    return row
+    if calibration.reach is not None:
+        inside = [index, *np.flatnonzero(outlying(probabilities) <= calibration.reach + 1e-9)]
+        row[f"{target.name}_low"] = target.classes[min(inside)]
+        row[f"{target.name}_high"] = target.classes[max(inside)]
+    return row | {f"{target.name}_confidence": min(float(probabilities[index]), 1.0)}

@@ -4,17 +4,25 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fewscan.cohort.cases import Case
+from fewscan.cohort.files import as_named
 from fewscan.errors import InputError, Problems, some
-from fewscan.io.outputs import claim, write_csv, write_json
-from fewscan.progress import log
-from fewscan.report.page import write_page
+from fewscan.io.formats import read_scan
+from fewscan.io.layouts import has_table
+from fewscan.io.scan import Scan
+from fewscan.report.closing import Reporting
 from fewscan.tasks.classify.alignment import align
 from fewscan.tasks.classify.labels import Order, order_for, read_labels
+from fewscan.tasks.classify.pictures import case_sections
+from fewscan.tasks.classify.predict import saliency_file
 from fewscan.tasks.classify.predictions import read_predictions
 from fewscan.tasks.classify.scores import Outcomes, all_scores
-from fewscan.tasks.classify.summary import score_sections, verdict
+from fewscan.tasks.classify.summary import score_sections
 from fewscan.tasks.results import TABLE, Prediction
-from fewscan.tasks.scored import check_scores_folder, choose_scored, gather_cases, whom
+from fewscan.tasks.scored import check_scores_folder, choose_scored, deliver, gather_cases
+from fewscan.tasks.views import read_map
 
 _COLUMNS = ("image", "patient", "centre", "target", "truth", "predicted", "right")
 
@@ -25,6 +33,7 @@ def evaluate(
     output: Path | None,
     *,
     overwrite: bool,
+    reporting: Reporting,
     cases: Path | None = None,
     target: Sequence[str] = (),
     order: Order | None = None,
@@ -39,17 +48,20 @@ def evaluate(
     with problems.gather():
         record = Prediction.find(table.parent) if table.name == TABLE else None
         targets = read_predictions(table, target)
-        tried = targets[0].by_scan.keys()
+        known = record.tried() if record else {}
+        tried = {name: known.get(name) or as_named(name) for name in targets[0].by_scan}
         truths = read_labels(labels, [each.name for each in targets], tried)
-        if tried.isdisjoint(truths.by_scan):
+        if tried.keys().isdisjoint(truths.by_scan):
             raise InputError(
                 f"{labels}: no label here is for a scan in {table} ({some(tried)}). "
                 "Name the scans alike in both."
             )
-        known = gather_cases(
-            tried, truths.names, [table, *([labels] if labels.is_file() else [])], cases
+        listed = gather_cases(
+            tried, truths.names, [table, *([labels] if has_table(labels) else [])], cases
         )
-        chosen, notes = choose_scored(known, truths.by_scan, tried, record.taught if record else ())
+        chosen, notes = choose_scored(
+            listed, truths.by_scan, tried, record.taught if record else ()
+        )
         for predicted in targets:
             if predicted.name not in truths.targets:
                 notes.append(f"The labels have nothing for the column {predicted.name}.")
@@ -63,18 +75,28 @@ def evaluate(
                 )
     problems.raise_any()
 
-    basis = " ".join([f"Scored on {whom(chosen)}.", *notes])
+    def look(case: Case, target: str) -> tuple[Scan, np.ndarray | None]:
+        assert record
+        if case.name not in sources:
+            raise InputError(f"{case.name} is no longer where it was.")
+        scan = read_scan(sources[case.name], record.spacing)
+        file = saliency_file(target, case.name, scan)
+        return scan, read_map(table.parent / file, scan) if file in record.maps else None
+
+    sources = record.sources(table.parent) if record and output else {}
     task = "grade" if all(each.graded for each in outcomes) else "classify"
-    metrics: dict[str, Any] = {"task": task, "basis": basis} | all_scores(outcomes)
-    scores = metrics["scores"]
-    if output:
-        sections = score_sections(outcomes, metrics)
-        with claim(output):
-            write_json(output / "metrics.json", metrics)
-            write_csv(output / "cases.csv", _COLUMNS, _rows(outcomes))
-            write_page(output / "report.html", "fewscan: scores", verdict(scores), basis, sections)
-    log.info("%s. %s", verdict(scores), basis)
-    return metrics
+    metrics: dict[str, Any] = {"task": task} | all_scores(outcomes)
+    return deliver(
+        metrics,
+        chosen,
+        notes,
+        output,
+        reporting,
+        table=(_COLUMNS, _rows(outcomes)),
+        sections=lambda: (
+            score_sections(outcomes, metrics) + (case_sections(outcomes, look) if sources else [])
+        ),
+    )
 
 
 def _rows(outcomes: Sequence[Outcomes]) -> Iterator[dict[str, Any]]:

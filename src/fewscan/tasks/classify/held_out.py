@@ -1,26 +1,27 @@
-"""Scoring a new model on the patients that it has not seen, and reporting on the run."""
+"""Scoring a new model on the patients that it has not seen."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fewscan.cohort.cases import Case
+from fewscan.io.scan import Scan
 from fewscan.metrics import classes as metrics
+from fewscan.planning.classification_settings import ClassificationPlan
 from fewscan.progress import progress_bar
 from fewscan.tasks.classify.alignment import align
 from fewscan.tasks.classify.decisions import finding
 from fewscan.tasks.classify.model import ClassificationModel
-from fewscan.tasks.classify.pictures import saliency_section
+from fewscan.tasks.classify.pictures import case_sections
 from fewscan.tasks.classify.predictions import Column, Predicted
-from fewscan.tasks.classify.scores import Outcomes, all_scores
+from fewscan.tasks.classify.scores import Outcomes, all_scores, lead_draws
 from fewscan.tasks.classify.setup import Setup
 from fewscan.tasks.classify.summary import brief_table, score_sections, verdict
-from fewscan.tasks.request import Request
-from fewscan.tasks.training_report import Scored, run_sections, write_results
-from fewscan.training.loop import History
+from fewscan.tasks.training_report import Scored
 
 Rows = list[tuple[Case, dict[str, Any]]]
 
@@ -56,61 +57,52 @@ def ranking(
     return first, second
 
 
-def write_training_report(
-    folder: Path,
-    request: Request,
-    setup: Setup,
-    history: History,
-    unlabelled: int,
-    validation: Rows,
-    test: Rows,
-) -> None:
-    with_pictures = request.trial_cache is None
-    dataset, description = setup.dataset, setup.model.description
-    chosen = {
-        "the blend": setup.plan.network.probe,
-        "the best model": setup.plan.inference.checks,
-        "the threshold": description.working_points,
-    }
-    scans = len(dataset.labelled(dataset.split.final_train)), unlabelled
-    closing = run_sections(setup.saved, history, setup.model.hardware, scans, _remarks(setup))
-    write_results(
-        folder,
-        request,
-        setup.saved,
-        dataset.split,
-        summarise(setup, validation, leads=with_pictures and not test),
-        summarise(setup, test, leads=True),
-        closing,
-        chosen=[name for name, used in chosen.items() if used],
-    )
-
-
 def summarise(setup: Setup, rows: Rows, *, leads: bool) -> Scored | None:
     if not rows:
         return None
-    outcomes = _outcomes(setup, rows)
+    outcomes, cases, split = _outcomes(setup, rows), list(dict(rows)), setup.dataset.split
     scores = all_scores(outcomes)
-    sections = score_sections(outcomes, scores)
-    unseen = {*setup.dataset.split.validation, *setup.dataset.split.test}  # not so for pooled folds
-    if leads and unseen >= dict(rows).keys():
-        sections.append(saliency_section(setup.model, setup.dataset, outcomes))
-    lead = setup.method.selects_by or ("qwk" if outcomes[0].graded else "auc")
-    overall = [entry for entry in scores["scores"] if entry["class"] is None]
-    values = [entry["value"] for entry in overall if entry["metric"] == lead]
+    sections = score_sections(outcomes, scores) if leads else []
+    is_unseen = set(cases) <= {*split.validation, *split.test}  # not so for pooled folds
+    sections += case_sections(outcomes, partial(_look, setup, is_unseen)) if leads else []
+    usual = "qwk" if outcomes[0].graded else "auc"
+    draws, lead = lead_draws(outcomes, cases, usual), setup.method.selects_by or usual
     chances = [
         o.probabilities[np.arange(len(o.cases)), o.truth]
         for o in outcomes
         if o.probabilities is not None
     ]
     likelihood = np.mean([np.log(np.nan_to_num(each).clip(1e-12)).mean() for each in chances])
-    ranks = ({lead: float(np.mean(values))} if values else {}) | {
-        "log-likelihood": float(likelihood)
-    }
-    headline = verdict(scores["scores"])
-    return Scored(
-        list(dict(rows)), headline, scores, sections, brief_table(scores["scores"]), ranks
+    merit = lead_draws(outcomes, cases, lead).value
+    ranks = ({} if np.isnan(merit) else {lead: merit}) | {"log-likelihood": float(likelihood)}
+    name = {"qwk": "quadratic kappa", "auc": "AUC"}[usual]
+    name = f"mean {name}" if len(outcomes) > 1 else name
+    table = brief_table(scores["scores"])
+    return Scored(cases, verdict(scores["scores"]), scores, sections, table, ranks, name, draws)
+
+
+def describe(plan: ClassificationPlan) -> str:
+    """For the methods paragraph."""
+    framing, network = plan.preprocessing, plan.network
+    slices = f" x {framing.slices} slices" * (framing.slices > 1)
+    scale = f" at {framing.pixel:g} {framing.unit}" if framing.pixel else ""
+    blend = ", and blended with a ridge regression on a second, frozen network's features"
+    return (
+        f"Scans were resampled to {framing.size[0]} x {framing.size[1]} pixels{slices}{scale}. "
+        f"{'A head on a frozen network' if network.frozen else 'The whole network'} was trained"
+        f"{blend * bool(network.probe)}. Probabilities were calibrated by a temperature."
     )
+
+
+def _look(setup: Setup, is_unseen: bool, case: Case, target: str) -> tuple[Scan, np.ndarray | None]:
+    """Of several series, the one that counts most."""
+    model, scans = setup.model, setup.dataset.read(case)
+    if not is_unseen:
+        return scans[0], None
+    framed = model.frame(scans, setup.dataset.files[case.name])
+    maps = model.salient(framed, list(model.classes).index(target))
+    series = int(maps.max(axis=(1, 2, 3)).argmax())
+    return scans[series], framed.placements[series].leave(maps[series])
 
 
 def _outcomes(setup: Setup, rows: Rows) -> list[Outcomes]:
@@ -124,6 +116,7 @@ def _outcomes(setup: Setup, rows: Rows) -> list[Outcomes]:
                 row[name],
                 {each: row.get(f"{name}_p_{each}", 0.0) for each in target.classes},
                 row.get(f"{name}_direction"),
+                tuple(row[key] for end in ("low", "high") if (key := f"{name}_{end}") in row),
             )
             for case, row in rows
         }
@@ -134,24 +127,3 @@ def _outcomes(setup: Setup, rows: Rows) -> list[Outcomes]:
             aligned = replace(aligned, finding=tuple(positive.tolist()))
         outcomes.append(aligned)
     return outcomes
-
-
-def _remarks(setup: Setup) -> list[str]:
-    description, remarks = setup.model.description, []
-    for target, (tuned, probed) in zip(description.targets, description.blend, strict=True):
-        if setup.plan.network.probe:
-            remarks.append(
-                f"For {target.name}, the fine-tuned network has the weight {tuned:g}, and the "
-                f"frozen features {probed:g}."
-            )
-        if point := description.working_points.get(target.name):
-            name = target.classes[point.positive] + " or above" * target.graded
-            remarks.append(
-                f"{target.name} is called {name} from a probability of {point.threshold:.3g}."
-            )
-    if copies := setup.dataset.copies:
-        remarks.append(
-            f"Identical scans: {'; '.join(copies[:50])}. Copies never lie on both sides of a "
-            "split: where one was held out, the other's patient was not trained on."
-        )
-    return remarks

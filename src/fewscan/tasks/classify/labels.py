@@ -7,9 +7,12 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name
-from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.files import find_images
+from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, Problems, some, unknown
-from fewscan.io.tables import number, plain_heading, read_table
+from fewscan.io.cells import number
+from fewscan.io.layouts import has_table
+from fewscan.io.tables import plain_heading, read_table
 
 Order = Sequence[str] | Mapping[str, Sequence[str]]
 """Grades, least severe first: for all targets that need it, or by target."""
@@ -87,7 +90,7 @@ class Labels:
 
 def read_labels(source: Path, targets: Sequence[str], names: Iterable[str]) -> Labels:
     """The labels of as many of `targets` as there are. Folders give those of the first."""
-    if source.is_dir():
+    if source.is_dir() and not has_table(source):
         found = folder_labels(targets[0], find_images(source)).by_scan
         rows = [(str(source / name), name, own) for name, own in found.items()]
     else:

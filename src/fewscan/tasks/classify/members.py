@@ -32,16 +32,22 @@ class Members:
     ) -> None:
         self.model, self.plan, self.dataset, self.examples = model, plan, dataset, examples
         self._cache, self._fitted_to = cache, tuple[Case, ...]()
-        self._probed = self._sample_for_the_probe()
+        self._tuned: dict[tuple[Case, ...], np.ndarray] = {}
         self._edges = np.cumsum([len(target.classes) for target in dataset.targets])[:-1]
         self._features: dict[Case, np.ndarray] = {}
         self.frozen: dict[Case, np.ndarray] = {}
         network = plan.network
         if model.probe is not None:
-            self._features = self._cached(self._probed, model.probe_features, network.probe)
+            self._features = self._cached(
+                self._sample_for_the_probe(), model.probe_features, network.probe
+            )
         if network.frozen:
             identity = network.encoder, network.pretrained, network.deepest, network.pooling
             self.frozen = self._cached(list(examples), self._trunk, (*identity, network.separate))
+
+    def forget(self) -> None:
+        """Call it when the network's weights change."""
+        self._tuned.clear()
 
     def fit_probe(self, cases: Sequence[Case]) -> None:
         """To the labelled ones among `cases`."""
@@ -80,12 +86,14 @@ class Members:
                 outputs = model.read(model.classifier.heads(features.to(device)))
                 tuned = probed = torch.cat(outputs, dim=1).cpu().numpy()
         else:
-            tuned = probed = run_on(
-                [self.examples[case] for case in cases],
-                lambda exams, _: torch.cat(model.read(model.tuned(exams)), dim=1),
-                model.hardware,
-                "Predicting",
-            )
+            if tuple(cases) not in self._tuned:
+                self._tuned[tuple(cases)] = run_on(
+                    [self.examples[case] for case in cases],
+                    lambda exams, _: torch.cat(model.read(model.tuned(exams)), dim=1),
+                    model.hardware,
+                    "Predicting",
+                )
+            tuned = probed = self._tuned[tuple(cases)]
         if model.probe is not None:
             features = torch.from_numpy(np.array([self._features[case] for case in cases]))
             probed = torch.cat(model.probe.read(features.to(device)), dim=1).cpu().numpy()
@@ -93,6 +101,8 @@ class Members:
 
     def probabilities(self, cases: Sequence[Case]) -> list[np.ndarray]:
         """The blend's, for each target."""
+        if not cases:
+            return list(self.dataset.one_hot(cases))
         pairs = zip(self.model.description.blend, self.opinions(cases), strict=True)
         return [softmax(np.tensordot(blend, logs, 1), axis=1) for blend, logs in pairs]
 

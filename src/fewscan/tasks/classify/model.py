@@ -10,6 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
+from fewscan.cohort.familiar import Familiar
 from fewscan.errors import InputError, some, unknown
 from fewscan.io.scan import Scan
 from fewscan.networks.build import build_classifier, build_probe
@@ -19,7 +20,7 @@ from fewscan.networks.probe import Probe
 from fewscan.planning.classification_settings import Framing, Inference, Network, Target
 from fewscan.planning.settings import Settings
 from fewscan.preprocessing.framing import Placement, frame_exam
-from fewscan.tasks.classify.decisions import WorkingPoint, describe
+from fewscan.tasks.classify.decisions import Calibration, WorkingPoint, describe
 from fewscan.tasks.classify.saliency import smooth_gradients
 from fewscan.tasks.inputs import Source, as_scan
 from fewscan.tasks.model_folder import parse_description
@@ -39,6 +40,8 @@ class Description(Settings):
     blend: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...]
     """For each target, the weights of the network's and the probe's log-probabilities."""
     working_points: dict[str, WorkingPoint] = Field(default_factory=dict)
+    calibrations: dict[str, Calibration] = Field(default_factory=dict)
+    familiar: Familiar | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,8 +142,21 @@ class ClassificationModel(StoredModel):
                 description.inference,
                 description.network.thresholds,
                 description.working_points.get(target.name),
+                description.calibrations.get(target.name, Calibration()),
             )
         return row
+
+    def appraise(
+        self, scans: Sequence[Scan], sources: Sequence[object]
+    ) -> tuple[float, np.ndarray]:
+        """Its confidence, and the features that the fine-tuned network sees, for `suggest`."""
+        framed = self.frame(scans, sources)
+        with self.hardware.in_use(), torch.inference_mode(), self.hardware.autocast():
+            features = self.classifier.features(self.cropped(self._tensors(framed)[0]))
+        return self.confidence(self.row(framed)), features.flatten().cpu().numpy()
+
+    def confidence(self, row: Mapping[str, Any]) -> float:
+        return float(min(row[f"{target}_confidence"] for target in self.classes))
 
     def salient(self, framed: Framed, target: int) -> np.ndarray:
         """(series, slice, row, column) in the frame, for the target at this index."""
@@ -216,7 +232,7 @@ class ClassificationModel(StoredModel):
             raise InputError(f"This model takes {wanted if settings.series else 'one scan'}.")
         each: list[Any] = [named[name.casefold()] for name in settings.series] or [given]
         scans, sources, shapes = zip(
-            *(as_scan(e, spacing, affine, settings) for e in each), strict=True
+            *(as_scan(e, spacing, affine, self.description) for e in each), strict=True
         )
         return scans, sources, shapes
 

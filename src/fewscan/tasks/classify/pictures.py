@@ -1,50 +1,61 @@
-"""The report's saliency maps: for each target, a sure hit and the surest mistake."""
+"""The surest mistakes and hits, in the report's viewer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fewscan.report import figures
-from fewscan.report.page import Picture, Section
-from fewscan.tasks.classify.dataset import Dataset
-from fewscan.tasks.classify.model import ClassificationModel
+from fewscan.cohort.cases import Case
+from fewscan.errors import InputError
+from fewscan.io.scan import Scan
+from fewscan.report.page import Section
+from fewscan.report.viewer import Viewer
 from fewscan.tasks.classify.scores import Outcomes
+from fewscan.tasks.views import View
 
-MOST_PICTURES = 4
-_MEANING = (
-    "Colour shows where a change in the scan would alter the prediction most; of a volume, on the "
-    "slice with the most. It is no outline of a lesion. Colour on a label or a border suggests "
-    "that the model relies on a shortcut."
+Look = Callable[[Case, str], tuple[Scan, np.ndarray | None]]
+"""An exam's scan, and the saliency for a target on that scan's grid, if it is at hand."""
+MOST_PICTURES = 6
+_SALIENCY = (
+    "Saliency shows where a change in the scan would alter the prediction most. It is no outline "
+    "of a lesion. Colour on a label or a border suggests that the model relies on a shortcut."
 )
 
 
-def saliency_section(
-    model: ClassificationModel, dataset: Dataset, outcomes: Sequence[Outcomes]
-) -> Section:
+def case_sections(outcomes: Sequence[Outcomes], look: Look) -> list[Section]:
     each = max(2, MOST_PICTURES // len(outcomes))
     shown = [(own, row) for own in outcomes for row in _telling_rows(own, each)]
-    pictures = [_picture(model, dataset, own, row) for own, row in shown[:MOST_PICTURES]]
-    return Section("Where the model looks", [_MEANING], pictures=pictures)
+    viewers = list(_viewers(shown[:MOST_PICTURES], look))
+    notes = ["The worst mistakes come first, then the surest hits."]
+    notes += [_SALIENCY] * any(viewer.layers for viewer in viewers)
+    return [Section("Worst and best cases", notes, viewers=viewers, is_private=True)] * bool(
+        viewers
+    )
 
 
 def _telling_rows(outcomes: Outcomes, count: int) -> list[int]:
-    """The surest hit of each class, rarest or most severe first, then the surest mistake."""
-    assert outcomes.probabilities is not None
-    truth = outcomes.truth
-    rows = np.argsort(np.nan_to_num(outcomes.probabilities[np.arange(len(truth)), truth])).tolist()
-    wrong = [row for row in rows if truth[row] != outcomes.predicted[row]][:1]
+    """Hits are of different classes, the rarest or the most severe first."""
+    truth, chances = outcomes.truth, np.zeros(len(outcomes.truth))
+    if outcomes.probabilities is not None:
+        chances = np.nan_to_num(outcomes.probabilities[np.arange(len(truth)), truth])
+    distances = np.abs(truth - outcomes.predicted) * outcomes.graded
+    rows = np.lexsort((chances, -distances)).tolist()
     hits = {truth[row]: row for row in rows if truth[row] == outcomes.predicted[row]}
     order = sorted(hits, key=lambda c: (0 if outcomes.graded else np.sum(truth == c), -c))
-    return [hits[each] for each in order[: count - len(wrong)]] + wrong
+    wrong = [row for row in rows if truth[row] != outcomes.predicted[row]][: count // 2]
+    return wrong + [hits[each] for each in order[: count - len(wrong)]]
 
 
-def _picture(model: ClassificationModel, dataset: Dataset, outcomes: Outcomes, row: int) -> Picture:
-    case = outcomes.cases[row]
-    framed = model.frame(dataset.read(case), dataset.files[case.name])
-    maps = model.salient(framed, list(model.classes).index(outcomes.target))
-    series, level = np.unravel_index(maps.max(axis=(2, 3)).argmax(), maps.shape[:2])
-    planes = framed.frame[series, :, level].astype(np.float32).clip(0, 1)
-    image = np.moveaxis(planes, 0, -1) if model.description.preprocessing.colour else planes[0]
-    true, called = (outcomes.classes[each[row]] for each in (outcomes.truth, outcomes.predicted))
-    caption = f"{case.name}: {outcomes.target} is {true}, predicted {called}."
-    return Picture(figures.heat_map(image, maps[series, level]), caption)
+def _viewers(shown: Sequence[tuple[Outcomes, int]], look: Look) -> Iterator[Viewer]:
+    for outcomes, row in shown:
+        case = outcomes.cases[row]
+        try:
+            scan, saliency = look(case, outcomes.target)
+        except InputError:  # it has moved since, and the scores do not need it
+            continue
+        view = View.of(scan.grid)
+        heat = None if saliency is None else view.orientation.apply(saliency)
+        canvas = view.canvas(None if heat is None else int(heat.max(axis=(1, 2)).argmax()))
+        true, called = (outcomes.classes[e[row]] for e in (outcomes.truth, outcomes.predicted))
+        caption = f"{case.name}: {outcomes.target} is {true}, predicted {called}."
+        layers = [] if heat is None else [canvas.heat("Saliency", heat)]
+        yield canvas.viewer(caption, view.image(scan), layers)

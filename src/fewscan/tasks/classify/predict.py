@@ -1,20 +1,19 @@
 """Writing predictions.csv, and saliency maps on request."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from fewscan.cohort.files import find_images, name_clashes
-from fewscan.cohort.fingerprint import scan_digest
 from fewscan.cohort.series import group_exams
-from fewscan.errors import InputError
-from fewscan.io.formats import read_scan, result_name, write_like
-from fewscan.io.outputs import claim, protect_inputs, write_csv
-from fewscan.progress import progress_bar
-from fewscan.tasks.results import TABLE, Prediction, check_table_output, relative_path
+from fewscan.io.formats import result_name, write_like
+from fewscan.io.outputs import protect_inputs
+from fewscan.io.scan import Scan
+from fewscan.tasks.batch import Job, Result, Row, as_dicom, run_job, scans_for
+from fewscan.tasks.results import TABLE, Prediction
 
 if TYPE_CHECKING:
-    from fewscan.tasks.classify.model import ClassificationModel
+    from fewscan.tasks.classify.model import ClassificationModel, Framed
 
 SALIENCY = "saliency"
 
@@ -28,58 +27,58 @@ def predict(
     spacing: tuple[float, ...] | None = None,
     saliency: bool = False,
 ) -> Prediction:
-    images = find_images(scans)
-    if clashes := name_clashes(images):
-        raise InputError(*clashes)
+    images = scans_for(model, scans)
     exams, failed = group_exams(images, model.description.preprocessing.series)
     protect_inputs([scans] * saliency, [output / SALIENCY])
-    previous = check_table_output(output, [TABLE], scans, overwrite=overwrite)
-    names = {path: name for name, path in images.items()}
-    rows: list[dict[str, Any]] = []
-    taught, maps_written = [], set()
-    with claim(output), progress_bar("Predicting", len(exams)) as bar:
-        for exam, paths in exams.items():
-            try:
-                read = [read_scan(path, spacing) for path in paths]
-                framed = model.frame(read, paths)
-            except InputError as error:
-                failed[exam] = str(error)
-                continue
-            finally:
-                bar.update()
-            rows.append({"image": exam} | model.row(framed))
-            if model.taught and "".join(map(scan_digest, read)) in model.taught:
-                taught.append(exam)
-            for index, target in enumerate(model.classes if saliency else ()):
-                folder = output / SALIENCY / _folder_name(target)
-                maps = zip(
-                    paths, read, framed.placements, model.salient(framed, index), strict=True
-                )
-                for path, scan, placement, frame in maps:
-                    result = folder / result_name(names[path], scan)
-                    write_like(result, placement.leave(frame).clip(0, 1), scan)
-                    maps_written.add(result.relative_to(output).as_posix())
-        if not rows:
-            raise InputError(*failed.values())
-        record = Prediction(
-            task=model.task,
-            scans=relative_path(scans if scans.is_dir() else scans.parent, output),
-            spacing=spacing,
-            written={row["image"]: TABLE for row in rows},
-            failed=failed,
-            maps=tuple(sorted(maps_written)),
-            taught=tuple(taught),
-            grades=model.classes if model.task == "grade" else {},
-        )
-        stale = set(previous.maps if previous else ()) - maps_written
-        for path in (output / SALIENCY).rglob("*"):
-            if path.relative_to(output).as_posix() in stale:
-                path.unlink()  # beside these predictions, it would pass for theirs
-        record.save(output)
-        write_csv(output / TABLE, list(rows[0]), rows)
-    return record
+    names = {origin: name for name, origin in images.items()}
+
+    def predict_exam(exam: str, read: Sequence[Scan], folder: Path) -> Result:
+        framed = model.frame(read, exams[exam])
+        row = model.row(framed)
+        result = Result(rows=[{"image": exam} | row], confidence=model.confidence(row))
+        if saliency:
+            own = {names[origin]: scan for origin, scan in zip(exams[exam], read, strict=True)}
+            result.extras += _write_maps(model, framed, own, folder)
+        if all(origin.is_dicom for origin in exams[exam]):
+            with as_dicom(result, exam, folder) as path:
+                _write_report(path, read, row, model.classes)
+        return result
+
+    record = {"grades": model.classes if model.task == "grade" else {}}
+    job = Job(exams, predict_exam, _tables, [TABLE], saliency, record, failed)
+    return run_job(model, job, scans, output, overwrite=overwrite, spacing=spacing)
 
 
-def _folder_name(target: str) -> str:
+def _tables(results: Mapping[str, Result]) -> dict[str, tuple[Sequence[str], list[Row]]]:
+    rows = [result.rows[0] for result in results.values()]
+    return {TABLE: (list(rows[0]), rows)}
+
+
+def _write_maps(
+    model: "ClassificationModel", framed: "Framed", scans: Mapping[str, Scan], folder: Path
+) -> Iterator[str]:
+    for index, target in enumerate(model.classes):
+        maps = zip(scans.items(), framed.placements, model.salient(framed, index), strict=True)
+        for (name, scan), placement, frame in maps:
+            file = saliency_file(target, name, scan)
+            write_like(folder / file, placement.leave(frame).clip(0, 1), scan)
+            yield file
+
+
+def _write_report(
+    path: Path, scans: Sequence[Scan], row: Row, classes: Mapping[str, Sequence[str]]
+) -> None:
+    from fewscan.io.dicom.results import write_classes
+
+    found = {
+        target: {"class": row[target], "probabilities": {c: row[f"{target}_p_{c}"] for c in own}}
+        for target, own in classes.items()
+    }
+    write_classes(path, scans, found)
+
+
+def saliency_file(target: str, name: str, scan: Scan) -> str:
     """A target's name is the user's text, and must not lead to another folder."""
-    return quote(target, safe=" ").replace(".", "%2E")
+    return "/".join(
+        [SALIENCY, quote(target, safe=" ").replace(".", "%2E"), result_name(name, scan)]
+    )

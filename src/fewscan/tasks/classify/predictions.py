@@ -1,5 +1,5 @@
-"""Reading predictions.csv: `image`, then for each target T the columns T, T_p_CLASS, T_score and
-T_direction, of which only T is needed."""
+"""Reading predictions.csv: `image`, then for each target T the columns T, T_p_CLASS, T_score,
+T_direction, T_low, T_high and T_confidence, of which only T is needed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,11 @@ from pathlib import Path
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_case_heading
 from fewscan.errors import InputError, Problems, some
-from fewscan.io.tables import Row, number, plain_heading, read_table
+from fewscan.io.cells import number
+from fewscan.io.tables import Row, plain_heading, read_table
+
+_ENDS = ("low", "high")
+_DETAILS = ("score", "direction", "confidence", *_ENDS)
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Predicted:
     probabilities: dict[str, float]
     """By class name; empty if the table has none."""
     direction: float | None
+    ends: tuple[str, ...] = ()
+    """The lowest and the highest grade of its range, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -66,20 +72,21 @@ def read_predictions(path: Path, wanted: Sequence[str]) -> list[Column]:
 
 
 def _detail(heading: str, target: str) -> str:
-    """'score', 'direction' or 'p_CLASS' if `heading` is such a column of `target`; else ''."""
+    """'p_CLASS', 'score' or the like if `heading` is such a column of `target`; else ''."""
     start, rest = heading[: len(target) + 1].casefold(), heading[len(target) + 1 :]
     if start != f"{target}_".casefold():
         return ""
     if rest.casefold().startswith("p_"):
         return f"p_{rest[2:]}"
-    return rest.casefold() if rest.casefold() in ("score", "direction") else ""
+    return rest.casefold() if rest.casefold() in _DETAILS else ""
 
 
 def _predicted(path: Path, row: Row, target: str, details: dict[str, str]) -> Predicted | None:
     if not row.others[target]:
         return None
     values = {}
-    for detail, heading in details.items():
+    ends = tuple(row.others.get(details[end], "") for end in _ENDS if end in details)
+    for detail, heading in ((d, h) for d, h in details.items() if d not in _ENDS):
         text = row.others.get(heading, "")
         if (value := number(text)) is None:
             raise InputError(
@@ -93,4 +100,4 @@ def _predicted(path: Path, row: Row, target: str, details: dict[str, str]) -> Pr
     probabilities = {
         detail[2:]: value for detail, value in values.items() if detail.startswith("p_")
     }
-    return Predicted(row.others[target], probabilities, values.get("direction"))
+    return Predicted(row.others[target], probabilities, values.get("direction"), ends)

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fewscan.cohort.cases import Case
+from fewscan.cohort.cases import Case, by_centre
 from fewscan.metrics import classes as metrics
-from fewscan.metrics.intervals import (
-    Estimate,
-    auc_by_patient,
-    resampled_by_patient,
-    share_by_patient,
-)
+from fewscan.metrics.calibration import calibration_error
+from fewscan.metrics.intervals import auc_by_patient, mean_by_patient, share_by_patient
+from fewscan.metrics.resampling import Draws, Estimate
 
 Entry = dict[str, Any]
 _OfMatrix = Callable[[np.ndarray], np.ndarray]
@@ -46,6 +43,8 @@ class Outcomes:
     probabilities: np.ndarray | None
     """(cases, classes); NaN for a class that has none."""
     directions: np.ndarray | None
+    ranges: np.ndarray | None = None
+    """(cases, 2): the lowest and the highest grade of each prediction's range."""
     finding: tuple[str, ...] = ()
     """The classes that together count as positive, if the user named one."""
 
@@ -65,33 +64,42 @@ class Outcomes:
         known = [index for index in present if not np.isnan(self.probabilities[0, index])]
         return {index: (self.probabilities[:, index], self.truth == index) for index in known}
 
-    def by_centre(self) -> dict[str, "Outcomes"]:
-        """Empty unless there are several centres."""
-        spelt = {case.centre.casefold(): case.centre or "unknown" for case in reversed(self.cases)}
-        centres = np.array([spelt[case.centre.casefold()] for case in self.cases])
-        return {
-            name: self._of(centres == name)
-            for name in sorted(set(spelt.values()))
-            if len(spelt) > 1
-        }
+    @property
+    def has_all_probabilities(self) -> bool:
+        return self.probabilities is not None and not np.isnan(self.probabilities).any()
 
-    def _of(self, keep: np.ndarray) -> "Outcomes":
-        return replace(
-            self,
-            cases=[case for case, kept in zip(self.cases, keep, strict=True) if kept],
-            truth=self.truth[keep],
-            predicted=self.predicted[keep],
-            probabilities=None if self.probabilities is None else self.probabilities[keep],
-            directions=None if self.directions is None else self.directions[keep],
+    def only(self, rows: list[int]) -> "Outcomes":
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, cases=[self.cases[row] for row in rows], **arrays)  # type: ignore[arg-type]
+
+    def lead(self, metric: str, weights: np.ndarray) -> np.ndarray:
+        """The "qwk", "auc" or "accuracy" that (n, cases) weights give."""
+        if metric == "auc":
+            ranked = list(self.ranked().values())
+            return _mean_auc(ranked, weights) if ranked else np.full(len(weights), np.nan)
+        return (metrics.quadratic_kappa if metric == "qwk" else metrics.accuracy)(
+            self.confusion(weights)
         )
+
+
+def lead_draws(outcomes: Sequence[Outcomes], cases: Sequence[Case], metric: str) -> Draws:
+    """Of the mean over the targets."""
+    rows = {case: row for row, case in enumerate(cases)}
+    places = [[rows[case] for case in each.cases] for each in outcomes]
+
+    def mean(weights: np.ndarray) -> np.ndarray:
+        own = [o.lead(metric, weights[:, at]) for o, at in zip(outcomes, places, strict=True)]
+        return metrics.mean_defined(np.stack(own, axis=-1))
+
+    return Draws.of(mean, [case.group for case in cases])
 
 
 def all_scores(outcomes: Sequence[Outcomes]) -> dict[str, Any]:
     """The "scores", "centres" and "confusion" of metrics.json."""
     centres: dict[str, list[Entry]] = {}
     for each in outcomes:
-        for centre, part in each.by_centre().items():
-            centres.setdefault(centre, []).extend(target_scores(part))
+        for centre, rows in by_centre(each.cases).items():
+            centres.setdefault(centre, []).extend(target_scores(each.only(rows)))
     scores = [entry for each in outcomes for entry in target_scores(each)]
     return {
         "scores": scores + joint_accuracy(outcomes),
@@ -130,7 +138,7 @@ def joint_accuracy(targets: Sequence[Outcomes]) -> list[Entry]:
 
 
 def _entry(metric: str, target: str | None, name: str | None, estimate: Estimate) -> Entry:
-    unit = "grades" if metric == "mae" else None
+    unit = "grades" if metric in ("mae", "range_width") else None
     return {"metric": metric, "target": target, "class": name, **asdict(estimate), "unit": unit}
 
 
@@ -138,14 +146,22 @@ def _overall(outcomes: Outcomes) -> Iterator[tuple[str, Estimate]]:
     truth, predicted, patients = outcomes.truth, outcomes.predicted, outcomes.patients
     yield "accuracy", share_by_patient(truth == predicted, patients)
     for metric, score in (_FOR_CLASSES | (_FOR_GRADES if outcomes.graded else {})).items():
-        yield metric, resampled_by_patient(partial(_of_matrix, outcomes, score), patients)
+        yield metric, Draws.of(partial(_of_matrix, outcomes, score), patients).estimate()
     if len(ranked := outcomes.ranked()) == len(np.unique(truth)):
         if len(outcomes.classes) == 2:
             yield "auc", auc_by_patient(*ranked[1], patients)
         else:
-            yield "auc", resampled_by_patient(partial(_mean_auc, list(ranked.values())), patients)
+            yield "auc", Draws.of(partial(_mean_auc, list(ranked.values())), patients).estimate()
     if outcomes.finding:
         yield from _of_finding(outcomes)
+    if outcomes.probabilities is not None and outcomes.has_all_probabilities:
+        # It is biased upwards, the more so the fewer the scans, which no resampling would show.
+        error = calibration_error(outcomes.probabilities, truth)
+        yield "ece", Estimate(round(error, 5), None, None, len(set(patients)), len(truth))
+    if outcomes.ranges is not None:
+        low, high = outcomes.ranges.T
+        yield "range_coverage", share_by_patient((low <= truth) & (truth <= high), patients)
+        yield "range_width", mean_by_patient(high - low + 1, patients.tolist())
     if outcomes.directions is not None:
         matches = metrics.direction_matches(outcomes.directions, predicted, truth)
         yield "dmr", share_by_patient(matches, patients)
@@ -168,7 +184,7 @@ def _of_class(outcomes: Outcomes, index: int) -> Iterator[tuple[str, Estimate]]:
         if chosen.any():
             yield metric, share_by_patient((real == called)[chosen], patients[chosen])
     f1 = partial(_of_matrix, outcomes, lambda matrix: metrics.f1_scores(matrix)[..., index])
-    yield "f1", resampled_by_patient(f1, patients)
+    yield "f1", Draws.of(f1, patients).estimate()
     if ranked := outcomes.ranked().get(index):
         yield "auc", auc_by_patient(*ranked, patients)
 

@@ -3,21 +3,20 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import torch
 
+from fewscan.cohort.familiar import Familiar
 from fewscan.errors import InputError, Problems
 from fewscan.methods import CLASSIFICATION
 from fewscan.methods.base import PAPER
 from fewscan.methods.classification import ClassificationMethod
 from fewscan.networks.build import build_classifier, build_probe
-from fewscan.planning.classification import DEFAULT_PROBE, plan_classification
 from fewscan.planning.classification_settings import ClassificationPlan
 from fewscan.planning.conflicts import check_classification
-from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan
-from fewscan.planning.settings import EFFORTS
+from fewscan.planning.draft import Decision, Draft, SavedPlan
 from fewscan.preprocessing.framing import resampled_shape
+from fewscan.tasks.classify import checkup
 from fewscan.tasks.classify.dataset import Dataset, exam_digest, load_dataset
 from fewscan.tasks.classify.decisions import finding
 from fewscan.tasks.classify.model import ClassificationModel, Description
@@ -25,9 +24,6 @@ from fewscan.tasks.classify.targets import findings
 from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Choices, Request
 from fewscan.training.hardware import choose_hardware
-
-_OWN_OPTIONS = ("target", "series", "positive", "sensitivity")
-_STANDARD_MINUTES = 15  # what the standard effort may take on two cores
 
 
 @dataclass(frozen=True)
@@ -41,11 +37,11 @@ class Setup:
 
 
 def set_up(request: Request) -> Setup:
-    own = (*_OWN_OPTIONS, *(["order"] if request.task == "grade" else []))
+    own = [name for name in checkup.OPTIONS if name != "order" or request.task == "grade"]
     choices, dataset = preflight(request, own, CLASSIFICATION, load_dataset)
     if choices.method.needs_grades and request.task != "grade":
         raise InputError(f"{choices.name} learns the order of grades. Use it with train grade.")
-    draft = choices.draft(partial(_plan, request, dataset))
+    draft = choices.draft(partial(checkup.draft, request, dataset))
     if choices.method.epochs and "schedule.steps" not in choices.fixed:
         whole = _paper_steps(draft, choices, dataset)
         if choices.effort == PAPER or whole.value < draft.decisions["schedule.steps"].value:
@@ -64,18 +60,6 @@ def set_up(request: Request) -> Setup:
     return Setup(
         dataset, plan, saved, method, _model(request, plan, dataset, saved.seed), positives
     )
-
-
-def _plan(request: Request, dataset: Dataset, effort: str, fixed: Decisions) -> Draft:
-    folder = Path(request.weights) if request.weights not in (None, "none") else None
-    if folder and not (folder / DEFAULT_PROBE).is_dir():
-        reason = f"The folder of --weights has no subfolder {DEFAULT_PROBE}."
-        fixed = {"network.probe": Decision(None, reason)} | fixed
-    work = EFFORTS[effort]
-    if request.minutes and not request.effort:
-        work = min(request.minutes / _STANDARD_MINUTES, EFFORTS["thorough"])
-    exams = [dataset.exams[case] for case in dataset.split.final_train]
-    return plan_classification(exams, dataset.targets, dataset.series, work, fixed)
 
 
 def _paper_steps(
@@ -127,7 +111,7 @@ def _model(
 ) -> ClassificationModel:
     network, framing, targets = plan.network, plan.preprocessing, dataset.targets
     own, probed = (
-        pretrained_weights(name if network.pretrained else None, request.weights)
+        pretrained_weights(name if network.pretrained else None, request)
         for name in (network.encoder, network.probe)
     )
     torch.default_generator.manual_seed(seed)
@@ -142,6 +126,9 @@ def _model(
         preprocessing=framing,
         network=network,
         inference=plan.inference,
+        familiar=Familiar.of(
+            [f for c in dataset.split.final_train for f in dataset.exams[c].facts]
+        ),
         blend=((1.0, 0.0) if probe is None else (0.55, 0.55),) * len(targets),
     )
     model = ClassificationModel(description, classifier, probe, hardware)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fewscan.errors import count
+from fewscan.metrics.calibration import reliability
 from fewscan.metrics.classes import roc_curve
 from fewscan.report import figures
 from fewscan.report.page import Cell, Picture, Section, Table
@@ -21,6 +22,9 @@ _OVERALL = {
     "f1": "Mean F1",
     "kappa": "Kappa",
     "mae": "Mean error, grades",
+    "ece": "Calibration error",
+    "range_coverage": "Truth within the 90% range",
+    "range_width": "Width of that range, grades",
     "dmr": "Direction matches",
     "dmr_on_errors": "The same, among errors",
 }
@@ -33,10 +37,25 @@ _BY_CLASS = {
     "auc": "AUC",
 }
 _MOST_CLASSES_DRAWN = 20
-METHOD = (
+_INTERVALS = (
     "Beneath each figure is its 95% interval, which counts a patient's scans as related. It does "
     "not cover how much another seed would change the model."
 )
+METHODS = (
+    "Grades were scored by quadratic weighted kappa, and classes by the area under the ROC curve "
+    "(AUC), each against the rest. The 95% intervals treat the patient as the unit of chance: "
+    "Wilson's for proportions, DeLong's for one class's AUC where each patient has one scan, and "
+    "otherwise a bias-corrected and accelerated bootstrap."
+)
+_MEANINGS = {
+    "kappa": "Kappa is agreement with the true grades beyond chance: 1 is perfect, 0 is guessing.",
+    "AUC": "AUC is how often a scan of a class ranks above one of another: 1 is perfect, 0.5 is "
+    "guessing.",
+}
+
+
+def meaning(verdict: str) -> str:
+    return " ".join(text for word, text in _MEANINGS.items() if word in verdict)
 
 
 def verdict(scores: Sequence[Entry]) -> str:
@@ -53,7 +72,7 @@ def verdict(scores: Sequence[Entry]) -> str:
                 parts.append(sentence(_OVERALL[metric], entry))
     if joint := found.get((None, "joint_accuracy")):
         parts.append(sentence("All targets right:", joint))
-    return ". ".join(parts)
+    return "\n".join(parts)
 
 
 def brief_table(scores: Sequence[Entry]) -> Table:
@@ -98,7 +117,10 @@ def _target_sections(
     ]
     return [
         Section(
-            outcomes.target, [METHOD], Table(["", "All", *centres], overall), _pictures(outcomes)
+            outcomes.target,
+            [_INTERVALS],
+            Table(["", "All", *centres], overall),
+            _pictures(outcomes),
         ),
         Section(f"{outcomes.target}, by class", table=Table(["", *_BY_CLASS.values()], by_class)),
     ]
@@ -115,4 +137,8 @@ def _pictures(outcomes: Outcomes) -> list[Picture]:
         pictures.append(
             Picture(figures.roc_curves(curves), "ROC curve of each class against the rest.")
         )
+    if outcomes.probabilities is not None and outcomes.has_all_probabilities:
+        diagram = figures.reliability_diagram(reliability(outcomes.probabilities, outcomes.truth))
+        caption = "On the diagonal, probabilities mean what they say. Larger dots hold more scans."
+        pictures.append(Picture(diagram, caption))
     return pictures

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, is_case_heading, is_split_name
-from fewscan.cohort.files import NameIndex
+from fewscan.cohort.files import Images
+from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, Problems, count, some
+from fewscan.io.layouts import layout_of
 from fewscan.io.masks import MOST_CLASSES
 from fewscan.io.tables import plain_heading, read_table
 from fewscan.planning.classification_settings import Target
@@ -25,9 +27,15 @@ from fewscan.tasks.request import Request
 _FINDINGS = ("1", "yes", "positive", "present", "abnormal")
 
 
-def training_labels(request: Request, exams: dict[str, Path]) -> Labels:
-    source, wanted = request.labels or request.scans, request.own.get("target", ())
-    if request.labels is None or source.is_dir():
+def is_table(request: Request) -> bool:
+    """Whether a table gives the labels, and not folders. A missing one gets its error later."""
+    layout = layout_of(request.labels_or_scans)
+    return bool(layout.table if layout else request.labels and not request.labels.is_dir())
+
+
+def training_labels(request: Request, exams: Images) -> Labels:
+    source, wanted = request.labels_or_scans, request.own.get("target", ())
+    if not is_table(request):
         if len(wanted) > 1:
             raise InputError(f"{source}: folders give one target. For several, give a table.")
         name = wanted[0] if wanted else "grade" if request.task == "grade" else "class"
@@ -41,7 +49,7 @@ def training_labels(request: Request, exams: dict[str, Path]) -> Labels:
     else:
         labels = read_labels(source, _columns(source, wanted), exams)
     strays = [labels.names[name] for name in labels.by_scan if name not in exams]
-    if source.is_file():  # a misspelt row with no label may still hold a scan out
+    if is_table(request):  # a misspelt row with no label may still hold a scan out
         index = NameIndex(exams)
         strays += [name for name in listed_names(source) if not index.find(name, source)]
     if strays := list(dict.fromkeys(strays)):
@@ -53,7 +61,10 @@ def training_labels(request: Request, exams: dict[str, Path]) -> Labels:
 
 
 def _columns(table: Path, wanted: Sequence[str]) -> list[str]:
-    """The table's own spelling of each target. Without any, its only other column."""
+    """The table's own spelling of each target. Without any, its only other column.
+
+    Those of a public data set are all targets.
+    """
     rows = read_table(table, {"image": IMAGE_HEADINGS})
     headings = {plain_heading(heading): heading for heading in rows[0].others if heading}
     if absent := [name for name in wanted if plain_heading(name) not in headings]:
@@ -66,7 +77,7 @@ def _columns(table: Path, wanted: Sequence[str]) -> list[str]:
         for heading in headings.values()
         if not is_case_heading(heading) and not all(is_split_name(r.others[heading]) for r in rows)
     ]
-    if not wanted and len(others) != 1:
+    if not wanted and len(others) != 1 and not layout_of(table):
         raise InputError(
             f"{table}: say which column to predict, with --target. Its filled columns of labels "
             f"are {some(map(repr, others), 30) or 'none'}."
@@ -76,7 +87,7 @@ def _columns(table: Path, wanted: Sequence[str]) -> list[str]:
 
 def make_targets(request: Request, labels: Labels, trained: Sequence[str]) -> tuple[Target, ...]:
     """Classes come from the scans that are `trained` on. The others need only fit their order."""
-    source, graded = request.labels or request.scans, request.task == "grade"
+    source, graded = request.labels_or_scans, request.task == "grade"
     problems, targets = Problems(), []
     for name in labels.targets:
         every = [classes[name] for classes in labels.by_scan.values() if name in classes]
@@ -85,7 +96,9 @@ def make_targets(request: Request, labels: Labels, trained: Sequence[str]) -> tu
             if clash := [
                 t
                 for t in labels.targets
-                if re.fullmatch(rf"(?i){re.escape(name)}_(score|direction|p_.*)", t)
+                if re.fullmatch(
+                    rf"(?i){re.escape(name)}_(score|direction|low|high|confidence|p_.*)", t
+                )
             ]:
                 raise InputError(
                     f"{source}: {clash[0]} is also what a column of {name}'s predictions would be "

@@ -8,45 +8,38 @@ from pathlib import Path
 import numpy as np
 
 from fewscan.cohort.cases import Case
-from fewscan.errors import some
 from fewscan.methods.blended import pseudo_labels
+from fewscan.metrics.calibration import fit_reach, fit_temperature, tempered
 from fewscan.metrics.classes import threshold_for
-from fewscan.progress import log
+from fewscan.planning.classification_settings import ClassificationPlan
+from fewscan.report.page import Section
 from fewscan.tasks.classify.batches import Pool, Sampler, posed_exams
-from fewscan.tasks.classify.decisions import WorkingPoint, finding
+from fewscan.tasks.classify.dataset import Dataset
+from fewscan.tasks.classify.decisions import Calibration, WorkingPoint, finding
 from fewscan.tasks.classify.examples import cache_examples
-from fewscan.tasks.classify.held_out import gather, ranking, write_training_report
+from fewscan.tasks.classify.held_out import Rows, ranking
 from fewscan.tasks.classify.members import Members
 from fewscan.tasks.classify.model import ClassificationModel
 from fewscan.tasks.classify.pictures import MOST_PICTURES
-from fewscan.tasks.classify.setup import Setup, set_up
+from fewscan.tasks.classify.setup import Setup
 from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
-from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
-from fewscan.tasks.training_run import conduct, save_plan, start_trainer
+from fewscan.tasks.run import Run
+from fewscan.tasks.stages import RELEASE, Round, weights_at
 from fewscan.training.tensors import load_tensors
 
 _SECONDS_TO_FINISH = 2.5  # for the report and for saving
-_SHOWN = ("series", "layout", "size", "slices", "pixel", "normalisation", "mirror", "probe")
 
 
-def train(request: Request) -> ClassificationModel:
-    model: ClassificationModel = conduct(
-        request, set_up, _SHOWN, lambda setup, folder: _Run(request, setup, folder).complete()
-    )
-    return model
-
-
-class _Run:
-    """`model` is the run's means of predicting: it takes whichever weights are needed."""
+class TaskRun(Run):
+    dataset: Dataset
+    plan: ClassificationPlan
+    model: ClassificationModel
 
     def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
-        self.request, self.setup, self.folder = request, setup, folder
-        self.dataset, self.plan, self.model = setup.dataset, setup.plan, setup.model
-        split = self.dataset.split
-        for target in self.dataset.targets:
-            log.info("Learning %s: %s.", target.name, some(target.classes, 12))
-        self.validation = self.dataset.labelled(split.validation)
+        super().__init__(request, setup, folder)
+        split, checks = self.dataset.split, self.plan.inference.checks * bool(self.validation)
+        self.stops = [(check + 1) / checks for check in range(checks)]
         self.unlabelled = self._sample_unlabelled()
         used = {*self.dataset.labelled(split.train), *self.validation, *self.unlabelled}
         cases = [case for case in split.train + split.validation if case in used]
@@ -55,33 +48,30 @@ class _Run:
         self.members = Members(self.model, self.plan, self.dataset, self.examples, cache)
         classifier = self.model.classifier
         self.learning = classifier.heads if self.plan.network.frozen else classifier
-        self.trainer = start_trainer(
-            request, folder, deepcopy(self.learning), setup.method, self.model.hardware, setup.saved
-        )
+        self.trainer = self.start_trainer(deepcopy(self.learning), setup.method)
 
-    def complete(self) -> None:
-        split, work, results = self.dataset.split, self.folder.work, self.folder.results
-        checks = self.plan.inference.checks if self.validation else 0
-        ends = [(check + 1) / checks for check in range(checks)]
-        rounds = plan_rounds(self.setup.method, split, work, self.unlabelled.__contains__, ends)
-        run_rounds(self.trainer, rounds, work, self.batches)
+    def validate(self, weights: Path) -> Rows:
+        self.adopt(weights, self.dataset.split.train)
+        self.calibrate()
+        return self.gather(self.validation)
 
-        scored = max(ends, key=self.merit, default=RELEASE if split.drawn else 1.0)
-        self.adopt(weights_at(work, scored), split.train)
-        self.settle_working_points()
-        validation = gather(self.model, self.setup, self.validation, self.folder.work)
-        if split.drawn:
-            self.adopt(weights_at(work, 1.0), split.final_train, weigh=False)
+    def finalise(self, weights: Path) -> None:
+        if self.dataset.split.drawn:
+            self.adopt(weights, self.dataset.split.final_train, weigh=False)
         if not any(probe for _, probe in self.model.description.blend):
             self.model.drop_probe()
-        is_trial = self.request.trial_cache is not None
-        test = gather(self.model, self.setup, () if is_trial else split.test, self.folder.work)
-
-        save_plan(self.setup.saved, self.trainer, results)
-        self.model.save(results)
-        history, pool = self.trainer.history, len(self.unlabelled)
-        write_training_report(results, self.request, self.setup, history, pool, validation, test)
-        self.folder.publish()
+        chosen = {
+            "the blend": self.plan.network.probe,
+            "the best model": self.stops,
+            "the calibration": True,
+            "the threshold": self.model.description.working_points,
+        }
+        self.account.chosen = [name for name, used in chosen.items() if used]
+        self.account.remarks = self.remarks()
+        if copies := self.dataset.copies:
+            rule = "Where one copy was held out, the other's patient was not trained on."
+            listed = Section("Identical scans", [rule], items=copies[:50], is_private=True)
+            self.account.sections = [listed]
 
     def batches(self, this: Round) -> Sampler:
         labelled = self.dataset.labelled(this.cases)
@@ -112,44 +102,64 @@ class _Run:
     def adopt(self, weights: Path, cases: Sequence[Case], *, weigh: bool = True) -> None:
         """Give the model these weights, and a probe that has learnt from `cases`."""
         self.learning.load_state_dict(load_tensors(weights)[0])
+        self.members.forget()
         self.members.fit_probe(cases)
         if weigh:
             self.members.weigh(self.validation)
 
-    def merit(self, progress: float) -> tuple[float, ...]:
-        self.adopt(weights_at(self.folder.work, progress), self.dataset.split.train)
+    def merit(self, weights: Path) -> tuple[float, ...]:
+        self.adopt(weights, self.dataset.split.train)
         labels = self.dataset.one_hot(self.validation)
         found = self.members.probabilities(self.validation)
         return ranking(found, labels, self.setup.method.selects_by)
 
-    def settle_working_points(self) -> None:
-        if (sensitivity := self.request.own.get("sensitivity")) is None:
-            return
-        points, cases = {}, self.validation
-        outcomes = self.members.probabilities(cases), self.dataset.one_hot(cases)
-        for target, found, labels in zip(self.dataset.targets, *outcomes, strict=True):
-            if (index := self.setup.findings.get(target.name)) is not None:
-                classes = finding(target, index)
-                positives = found[labels[:, classes].any(axis=1)][:, classes].sum(axis=1)
-                threshold = threshold_for(positives, sensitivity)
-                if (1 - sensitivity) * (len(positives) + 1) < 1 - 1e-9:
-                    threshold = min(threshold, 0.5)  # too few to justify a stricter one
+    def calibrate(self) -> None:
+        """Settle the temperatures, the ranges of grades and the thresholds, on validation."""
+        calibrations, points = {}, {}
+        targets, sensitivity = self.dataset.targets, self.request.own.get("sensitivity")
+        every = self.members.probabilities(self.validation), self.dataset.one_hot(self.validation)
+        for target, found, labels in zip(targets, *every, strict=True):
+            found, truth = found[labels.any(axis=1)], labels[labels.any(axis=1)].argmax(axis=1)
+            temperature = fit_temperature(found, truth)
+            found = tempered(found, temperature)
+            reach = fit_reach(found, truth) if target.graded else None
+            calibrations[target.name] = Calibration(temperature=temperature, reach=reach)
+            if sensitivity is not None and target.name in self.setup.findings:
+                classes = finding(target, index := self.setup.findings[target.name])
+                positives = found[classes[truth]][:, classes].sum(axis=1)
+                threshold = threshold_for(positives, sensitivity, usual=0.5)
                 points[target.name] = WorkingPoint(positive=index, threshold=threshold)
-        self.model.description = self.model.description.model_copy(
-            update={"working_points": points}
-        )
+        settled = {"calibrations": calibrations, "working_points": points}
+        self.model.description = self.model.description.model_copy(update=settled)
+
+    def remarks(self) -> list[str]:
+        description, remarks = self.model.description, []
+        for target, (tuned, probed) in zip(description.targets, description.blend, strict=True):
+            if self.plan.network.probe:
+                remarks.append(
+                    f"For {target.name}, the fine-tuned network has the weight {tuned:g}, and the "
+                    f"frozen features {probed:g}."
+                )
+            if point := description.working_points.get(target.name):
+                name = target.classes[point.positive] + " or above" * target.graded
+                remarks.append(
+                    f"{target.name} is called {name} from a probability of {point.threshold:.3g}."
+                )
+        return remarks
 
     def seconds_to_finish(self) -> float:
         """Rehearse on training scans what follows the last step."""
         split, began = self.dataset.split, time.monotonic()
         self.members.fit_probe(split.train)
         fitting, trial = time.monotonic() - began, self.dataset.labelled(split.train)[:4]
-        gather(self.model, self.setup, trial[:1], self.folder.work)  # kernels are chosen first
+        self.gather(trial[:1])  # kernels are chosen first
         began = time.monotonic()
-        gather(self.model, self.setup, trial, self.folder.work)
+        self.gather(trial)
         each = (time.monotonic() - began) / len(trial)
-        passes = 1.2 + 0.5 * self.plan.inference.checks * (not self.plan.network.frozen)
-        scans = passes * len(self.validation) + len(self.dataset.labelled(split.test))
+        passes = 1.2 * self.validations + 0.5 * self.plan.inference.checks * (
+            not self.plan.network.frozen
+        )
+        scans = passes * len(self.validation) + len(self.test)
         return 2 * fitting + each * (scans + 8 * MOST_PICTURES)
 
     def _sample_unlabelled(self) -> set[Case]:

@@ -2,22 +2,24 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from fewscan.cohort.cases import Case, merge_cases, read_cases, split_by_patient, splits_by_folder
-from fewscan.cohort.files import find_images, name_clashes
+from fewscan.cohort.cases import Case, read_cases
+from fewscan.cohort.files import find_images
 from fewscan.cohort.fingerprint import ScanFacts, measure_scan, mismatches
 from fewscan.cohort.lesions import apparent_radii, tissue
+from fewscan.cohort.names import name_clashes
 from fewscan.cohort.splits import Split, hold_out_centre, split_cases
 from fewscan.errors import InputError, Problems, some
 from fewscan.io.formats import read_scan
+from fewscan.io.layouts import has_table
 from fewscan.io.points import Points, xyz_axes
 from fewscan.io.scan import Grid, Scan
 from fewscan.parallel import try_files
 from fewscan.planning.detection import Marked
-from fewscan.tasks.detect.labels import Marks, read_marks, with_inbreast_patient
+from fewscan.tasks.detect.labels import Marks, read_marks
 from fewscan.tasks.request import Request
 
 
@@ -42,6 +44,13 @@ class Dataset:
     def labelled(self, cases: Sequence[Case]) -> list[Case]:
         return list(filter(self.is_labelled, cases))
 
+    def facts(self) -> dict[Case, list[ScanFacts]]:
+        return {case: [survey.facts] for case, survey in self.surveys.items()}
+
+    def label_summary(self) -> dict[str, str]:
+        counts = [len(self.surveys[c].lesions or ()) for c in self.labelled(self.split.final_train)]
+        return {"Lesions": f"{sum(counts)}; {counts.count(0)} of the labelled scans have none"}
+
     def for_planning(self) -> tuple[list[ScanFacts], list[Marked]]:
         """Only the scans that the final model learns from."""
         surveys = [self.surveys[case] for case in self.split.final_train]
@@ -57,56 +66,45 @@ class Dataset:
 
 def load_dataset(request: Request, seed: int) -> Dataset:
     """Read every file once, and raise all that is wrong with them together."""
-    if request.labels is None:
-        raise InputError("No labels were given. Add --labels with a table image,x,y, or masks.")
-    if request.labels.resolve() == request.scans.resolve() and not any(
-        request.scans.rglob("*.xml")
-    ):
-        raise InputError(
-            f"{request.labels}: this is the scans' folder. Keep the masks in their own."
-        )
-    problems = Problems()
-    images = find_images(request.scans, skip=[request.labels])
+    problems, source = Problems(), request.labels_or_scans
+    images = find_images(request.scans, skip=[source])
     problems.add(*name_clashes(images))
     with problems.gather():
-        marks = read_marks(request.labels, images, request.own.get("coordinates"))
+        marks = read_marks(source, images, request.own.get("coordinates"), request.scans)
+        if not marks.by_scan:
+            raise InputError(
+                f"{source}: no labels were found. Give --labels with a table image,x,y, or masks."
+            )
         if strays := [marks.names[name] for name in marks.by_scan if name not in images]:
             problems.add(
-                f"{request.labels}: no scan in {request.scans} matches "
+                f"{source}: no scan in {request.scans} matches "
                 f"{some(map(repr, strays), 8)}. Correct the names, or remove these labels."
             )
-        table = request.labels if request.labels.is_file() else None
-        own = read_cases(images, table, expected=())
-        by_folder = splits_by_folder(marks.names.values())
-        own = [
-            replace(c, split=c.split or by_folder.get(marks.names.get(c.name, ""), "")) for c in own
-        ]
-        cases = merge_cases(own, read_cases(images, request.cases))
-        cases = split_by_patient(
-            list(map(with_inbreast_patient, cases)), request.cases or request.labels
-        )
+        tables = [source] * has_table(source)
+        cases = read_cases(images, request.cases, labels=tables, labelled_as=marks.names)
         cases = hold_out_centre(cases, request.test_centre)
     problems.raise_any()
 
     surveys, failed = try_files(
         lambda case: _survey(case, marks, request.spacing), cases, "Checking scans", request.threads
     )
-    problems.add(*failed.values(), *mismatches({c.path: s.facts for c, s in surveys.items()}))
+    problems.add(*failed.values(), *mismatches({c.origin: s.facts for c, s in surveys.items()}))
     problems.raise_any()
     kinds = {c.name: [len(s.lesions) > 0] for c, s in surveys.items() if s.lesions is not None}
     digests = {case.name: survey.facts.digest for case, survey in surveys.items()}
-    split = split_cases(cases, kinds, digests, seed, kinds, request.fold)
+    split = split_cases(cases, kinds, digests, seed, kinds, request.narrowing)
+    surveys |= {c: Survey(s.grid, s.facts) for c, s in surveys.items() if c.name in split.withheld}
     if not any(surveys[case].lesions for case in split.train):
-        raise InputError(f"{request.labels}: no training scan has a lesion. Mark at least one.")
+        raise InputError(f"{source}: no training scan has a lesion. Mark at least one.")
     return Dataset(split, surveys, request.spacing)
 
 
 def _survey(case: Case, marks: Marks, spacing: tuple[float, ...] | None) -> Survey:
-    scan = read_scan(case.path, spacing)
+    scan = read_scan(case.origin, spacing)
     facts = measure_scan(scan)
     if case.name not in marks.by_scan:
         return Survey(scan.grid, facts)
-    lesions = marks.on(case.name, scan.grid, case.path)
+    lesions = marks.on(case.name, scan.grid, case.origin)
     is_planned_from = len(lesions) and case.split not in ("val", "test")
     return Survey(scan.grid, facts, lesions, _measure(scan, lesions) if is_planned_from else None)
 

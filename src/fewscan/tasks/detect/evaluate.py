@@ -1,24 +1,23 @@
 """Scoring a table of detections."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fewscan.cohort.cases import IMAGE_HEADINGS, Case
-from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.files import Images, as_named, find_images
+from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, Problems, some
 from fewscan.io.formats import read_scan
-from fewscan.io.outputs import claim, write_csv, write_json
+from fewscan.io.layouts import has_table
 from fewscan.io.points import Points, read_point_rows
 from fewscan.io.scan import Grid
 from fewscan.io.tables import plain_heading
 from fewscan.parallel import map_files
-from fewscan.progress import log
-from fewscan.report.page import write_page
-from fewscan.tasks.detect.labels import Marks, read_marks, with_inbreast_patient
+from fewscan.report.closing import Reporting
+from fewscan.tasks.detect.labels import Marks, read_marks
 from fewscan.tasks.detect.scores import (
     Judged,
     all_scores,
@@ -26,9 +25,9 @@ from fewscan.tasks.detect.scores import (
     hit_radius_for,
     scale_of,
 )
-from fewscan.tasks.detect.summary import score_sections, verdict
+from fewscan.tasks.detect.summary import score_sections
 from fewscan.tasks.results import DETECTIONS, Prediction
-from fewscan.tasks.scored import check_scores_folder, choose_scored, gather_cases, note, whom
+from fewscan.tasks.scored import check_scores_folder, choose_scored, deliver, gather_cases, note
 
 _COLUMNS = ("image", "patient", "centre", "lesions", "found", "false_positives")
 _SCORE_HEADINGS = ("score", "probability", "confidence")
@@ -40,6 +39,7 @@ def evaluate(
     output: Path | None,
     *,
     overwrite: bool,
+    reporting: Reporting,
     cases: Path | None = None,
     scans: Path | None = None,
     spacing: tuple[float, ...] | None = None,
@@ -52,23 +52,24 @@ def evaluate(
     if output:
         check_scores_folder(output, [table, labels, *filter(None, [cases])], overwrite=overwrite)
     record = Prediction.find(table.parent) if table.name == DETECTIONS else None
-    if record and not scans and (table.parent / record.scans).is_dir():
-        scans, spacing = table.parent / record.scans, spacing or record.spacing
+    spacing = spacing or (record.spacing if record else None)
     files = find_images(scans, skip=[labels]) if scans else {}
-    if record:  # its names count, wherever the scans now lie
-        index, names = NameIndex(files), (*record.written, *record.failed)
-        files = {name: files[moved] for name in names if (moved := index.find(name, scans))}
+    if record and not scans:
+        files = record.sources(table.parent)
+    elif record:  # its names count, wherever the scans now lie
+        index = NameIndex(files)
+        files = {
+            name: files[moved] for name in record.tried() if (moved := index.find(name, scans))
+        }
     found = _read_detections(table, files, score)
-    tried = {*record.written, *record.failed} if record else set(files) | set(found)
-    marks = read_marks(labels, tried, coordinates)
-    _check_names(marks, tried, table, is_complete=bool(record or files))
+    tried = (record.tried() if record else {name: as_named(name) for name in found}) | files
+    marks = read_marks(labels, tried, coordinates, scans)
+    _check_names(marks, set(tried), table, is_complete=bool(record or files))
     if not record and not files:  # a scan without detections has no row, and must still count
-        tried |= marks.by_scan.keys()
-    known = gather_cases(sorted(tried), marks.names, [labels] * labels.is_file(), cases)
-    known = [replace(with_inbreast_patient(c), path=files.get(c.name, c.path)) for c in known]
-    chosen, notes = choose_scored(
-        known, marks.by_scan, sorted(tried), record.taught if record else ()
-    )
+        tried |= {name: as_named(name) for name in marks.by_scan}
+    tried = dict(sorted(tried.items()))
+    known = gather_cases(tried, marks.names, [labels] * has_table(labels), cases)
+    chosen, notes = choose_scored(known, marks.by_scan, tried, record.taught if record else ())
     if silent := [case.name for case in chosen if case.name not in found]:
         notes.append(note("Scored as having no detection", silent))
 
@@ -88,17 +89,23 @@ def evaluate(
     for case, (grid, lesions) in zip(chosen, truths, strict=True):
         own = found.get(case.name, np.zeros((0, 6)))
         proposed = Marks(table, {case.name: Points(own[:, :3], own[:, 3])}, {})
-        places = proposed.on(case.name, grid, case.path).places  # checked as labels are
+        places = proposed.on(case.name, grid, case.origin).places  # checked as labels are
         accepted = np.nan_to_num(own[:, 5], nan=1)
         judged.append(Judged.of(case, grid, lesions, places, own[:, 4], accepted, radius))
-    basis = " ".join([f"Scored on {whom(chosen)}.", *notes])
-    metrics: dict[str, Any] = {"task": "detect", "basis": basis, "hit_radius": radius} | all_scores(
-        judged
+    metrics: dict[str, Any] = {"task": "detect", "hit_radius": radius} | all_scores(judged)
+    rows = (
+        (s.case.name, s.case.patient, s.case.centre, len(s.lesions), s.found.sum(), s.false.sum())
+        for s in judged
     )
-    if output:
-        _write(output, judged, metrics)
-    log.info("%s. %s", verdict(metrics["scores"]), basis)
-    return metrics
+    return deliver(
+        metrics,
+        chosen,
+        notes,
+        output,
+        reporting,
+        table=(_COLUMNS, (dict(zip(_COLUMNS, row, strict=True)) for row in rows)),
+        sections=lambda: score_sections(judged, metrics, radius),
+    )
 
 
 def _check_names(marks: Marks, tried: set[str], table: Path, *, is_complete: bool) -> None:
@@ -118,9 +125,7 @@ def _check_names(marks: Marks, tried: set[str], table: Path, *, is_complete: boo
         )
 
 
-def _read_detections(
-    table: Path, files: dict[str, Path], score: str | None
-) -> dict[str, np.ndarray]:
+def _read_detections(table: Path, files: Images, score: str | None) -> dict[str, np.ndarray]:
     """For each scan, (x, y, z, radius, score, accepted)."""
     headings = (plain_heading(score),) if score else _SCORE_HEADINGS
     rows, found = read_point_rows(
@@ -146,15 +151,15 @@ def _read_detections(
 def _truth(
     case: Case,
     marks: Marks,
-    files: dict[str, Path],
+    files: Images,
     spacing: tuple[float, ...] | None,
     is_lost: bool,
 ) -> tuple[Grid | None, Points]:
-    grid = read_scan(case.path, spacing).grid if case.name in files else None
+    grid = read_scan(case.origin, spacing).grid if case.name in files else None
     if is_lost and isinstance(given := marks.by_scan[case.name], Points):
         # It was not predicted, so its lesions are missed wherever they are.
         return None, Points(np.zeros_like(given.places), np.full(len(given), np.nan))
-    lesions = marks.on(case.name, grid, case.path)
+    lesions = marks.on(case.name, grid, case.origin)
     if grid is None and lesions.places[:, 2].any():
         raise InputError("Distances in a volume are in mm, which needs its spacing. Give --scans.")
     return grid, lesions
@@ -168,20 +173,3 @@ def _radius_of(truths: Sequence[tuple[Grid | None, Points]], labels: Path) -> fl
             "Give --hit-radius."
         )
     return hit_radius_for(2 * float(np.nanmedian(radii)))
-
-
-def _write(output: Path, judged: Sequence[Judged], metrics: dict[str, Any]) -> None:
-    rows = (
-        (s.case.name, s.case.patient, s.case.centre, len(s.lesions), s.found.sum(), s.false.sum())
-        for s in judged
-    )
-    sections, headline = (
-        score_sections(judged, metrics, metrics["hit_radius"]),
-        verdict(metrics["scores"]),
-    )
-    with claim(output):
-        write_json(output / "metrics.json", metrics)
-        write_csv(
-            output / "cases.csv", _COLUMNS, (dict(zip(_COLUMNS, r, strict=True)) for r in rows)
-        )
-        write_page(output / "report.html", "fewscan: scores", headline, metrics["basis"], sections)

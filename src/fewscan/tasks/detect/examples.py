@@ -55,8 +55,8 @@ def cache_examples(
 ) -> dict[Case, Prepared]:
     def prepare(numbered: tuple[int, Case]) -> Prepared:
         number, case = numbered
-        scan, lesions = read_scan(case.path, dataset.spacing), dataset.surveys[case].lesions
-        (image, frame), axes = model.prepared(scan, case.path), xyz_axes(scan.grid)
+        scan, lesions = read_scan(case.origin, dataset.spacing), dataset.surveys[case].lesions
+        (image, frame), axes = model.prepared(scan, case.origin), xyz_axes(scan.grid)
         lengths = (
             np.multiply(frame.orientation.arrange(scan.spacing), frame.native_shape) / frame.shape
         )

@@ -1,18 +1,19 @@
-"""Scoring a new detector on the patients that it has not seen, and reporting on the run."""
+"""Scoring a new detector on the patients that it has not seen."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from fewscan.cohort.cases import Case
 from fewscan.io.formats import read_scan
+from fewscan.metrics.detection import RATES
+from fewscan.metrics.resampling import Draws
+from fewscan.planning.detection_settings import DetectionPlan
 from fewscan.progress import progress_bar
 from fewscan.tasks.detect.model import DetectionModel
-from fewscan.tasks.detect.scores import Judged, all_scores
+from fewscan.tasks.detect.scores import Judged, all_scores, recall_draws
 from fewscan.tasks.detect.setup import Setup
 from fewscan.tasks.detect.summary import score_sections, score_table, verdict
-from fewscan.tasks.request import Request
-from fewscan.tasks.training_report import Scored, run_sections, write_results
-from fewscan.training.loop import History
+from fewscan.tasks.training_report import Scored
 
 
 def gather(model: DetectionModel, setup: Setup, cases: Sequence[Case], work: Path) -> list[Judged]:
@@ -21,8 +22,8 @@ def gather(model: DetectionModel, setup: Setup, cases: Sequence[Case], work: Pat
     with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
         for case in cases:
             if (lesions := dataset.surveys[case].lesions) is not None:
-                scan = read_scan(case.path, dataset.spacing)
-                found, radius = model.detect(scan, case.path), setup.model.description.hit_radius
+                scan = read_scan(case.origin, dataset.spacing)
+                found, radius = model.detect(scan, case.origin), setup.model.description.hit_radius
                 columns = found.columns["score"], found.columns["accepted"]
                 judged.append(Judged.of(case, scan.grid, lesions, found.places, *columns, radius))
                 bar.update()
@@ -42,29 +43,17 @@ def summarise(setup: Setup, scans: Sequence[Judged], *, leads: bool) -> Scored |
         score_sections(scans, metrics, radius) if leads else [],
         score_table(scores),
         ranks or {"fewer false positives": -scores[0]["value"]},
+        "mean recall",
+        Draws.mean(recall_draws(scans, RATES)),
     )
 
 
-def write_training_report(
-    folder: Path,
-    request: Request,
-    setup: Setup,
-    history: History,
-    unlabelled: int,
-    validation: Sequence[Judged],
-    test: Sequence[Judged],
-    threshold: str,
-) -> None:
-    """`threshold` says how that was chosen."""
-    split, is_trial = setup.dataset.split, request.trial_cache is not None
-    scans = len(setup.dataset.labelled(split.final_train)), unlabelled
-    write_results(
-        folder,
-        request,
-        setup.saved,
-        split,
-        summarise(setup, validation, leads=not (test or is_trial)),
-        summarise(setup, test, leads=True),
-        run_sections(setup.saved, history, setup.model.hardware, scans, [threshold]),
-        chosen=["the working threshold", *["the candidates' floor"] * bool(setup.method.floors)],
+def describe(plan: DetectionPlan) -> str:
+    """For the methods paragraph."""
+    settings = plan.preprocessing
+    return (
+        f"Lesions were typically {plan.detection.diameter:g} {settings.unit} across. A "
+        f"{settings.layout.upper()} network ({plan.network.architecture}) learnt to mark them in "
+        f"crops of {' x '.join(map(str, plan.sampling.crop))} pixels"
+        f"{', and a second one to reject its false candidates' * plan.network.judge}."
     )

@@ -8,10 +8,13 @@ from typing import cast, get_args
 
 import numpy as np
 
-from fewscan.cohort.cases import IMAGE_HEADINGS, Case
-from fewscan.cohort.files import NameIndex, find_images
+from fewscan.cohort.cases import IMAGE_HEADINGS
+from fewscan.cohort.files import Images, find_masks
+from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, Problems, count, unknown
+from fewscan.io.layouts import has_table, layout_of
 from fewscan.io.masks import read_mask
+from fewscan.io.origin import Origin
 from fewscan.io.points import (
     Coordinates,
     Points,
@@ -27,7 +30,6 @@ from fewscan.progress import log
 
 NOTHING = Points(np.zeros((0, 3)), np.zeros(0))
 _MOST_COVERED = 0.3
-_INBREAST = re.compile(r"\d+_([0-9a-f]{16})_MG_")
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Marks:
     """A scan that is among the known names stands under that one; any other, under its own."""
 
     source: Path
-    by_scan: dict[str, Points | Path]
-    """A path is that of a mask."""
+    by_scan: dict[str, Points | Origin]
+    """An origin is that of a mask."""
     names: dict[str, str]
     """What the labels call each."""
     coordinates: Coordinates = "pixels"
@@ -44,10 +46,10 @@ class Marks:
     forgiving: bool = False
     """Points outside their image are dropped and reported, as INbreast has a few."""
 
-    def on(self, name: str, grid: Grid | None, path: Path) -> Points:
+    def on(self, name: str, grid: Grid | None, path: object) -> Points:
         """The scan's lesions in its own indices. Without its `grid`, they cannot be checked."""
         points = self.by_scan[name]
-        if isinstance(points, Path):
+        if isinstance(points, Origin):
             return _lesions_of_mask(points, grid, path)
         needs_mm = self.coordinates != "pixels" or self.radii_in_mm
         if needs_mm and len(points) and (grid is None or grid.unit == "px"):
@@ -84,42 +86,40 @@ class Marks:
         raise InputError(f"{self.source}: it has {what}. {fix}")
 
 
-def read_marks(source: Path, scans: Collection[str], coordinates: str | None) -> Marks:
+def read_marks(
+    source: Path, scans: Images, coordinates: str | None, folder: Path | None = None
+) -> Marks:
+    """`folder` is that of the scans, if it is known."""
     if coordinates not in (None, *get_args(Coordinates)):
         raise unknown("kind of coordinates called", str(coordinates), get_args(Coordinates))
-    if source.is_dir() and (outlines := sorted(source.rglob("[!.]*.xml"))):
-        return _of_inbreast(source, outlines, scans)
+    layout = layout_of(source)
+    if layout and layout.name == "INbreast":
+        return _of_inbreast(source / "AllXML", scans)
+    if not layout and source.is_dir() and any(source.rglob("[0-9]*.xml")):
+        return _of_inbreast(source, scans)
     problems = Problems()
-    marks = (
-        _of_masks(source, scans, problems)
-        if source.is_dir()
-        else _of_table(source, scans, coordinates, problems)
-    )
+    if source.is_dir() and not has_table(source):
+        masks = find_masks(source, folder)
+        paired = NameIndex(scans).pair(masks, source, problems)
+        names = paired | {given: given for given in masks.keys() - set(paired.values())}
+        marks = Marks(source, {name: masks[given] for name, given in names.items()}, names)
+    else:
+        marks = _of_table(source, scans, coordinates, problems)
     problems.raise_any()
     return marks
 
 
-def with_inbreast_patient(case: Case) -> Case:
-    """Its tables name no patients, but its files' names do."""
-    found = _INBREAST.match(case.path.name)
-    return replace(case, patient=found[1]) if found and not case.patient else case
-
-
-def _lesions_of_mask(file: Path, grid: Grid | None, scan: Path) -> Points:
+def _lesions_of_mask(file: Origin, grid: Grid | None, scan: object) -> Points:
     mask = read_mask(file)
-    if (share := np.count_nonzero(mask.values) / mask.values.size) > _MOST_COVERED:
+    if (grid := grid or mask.grid) is None:
+        raise InputError(f"{file}: its outlines need their scan's grid. Give --scans.")
+    marked = mask.on(grid, scan) > 0
+    if (share := marked.mean()) > _MOST_COVERED:
         raise InputError(
             f"{file}: {share:.0%} of it is marked, which is no tiny lesion. Check that it is a "
             "mask, with 0 as its background; for large structures, use train segment."
         )
-    return points_of_mask((mask.on(grid, scan) if grid else mask.values) > 0, grid or mask.grid)
-
-
-def _of_masks(source: Path, scans: Collection[str], problems: Problems) -> Marks:
-    masks = find_images(source)
-    paired = NameIndex(scans).pair(masks, source, problems)
-    names = paired | {given: given for given in masks.keys() - set(paired.values())}
-    return Marks(source, {name: masks[given] for name, given in names.items()}, names)
+    return points_of_mask(marked, grid)
 
 
 def _of_table(
@@ -149,16 +149,16 @@ def _of_table(
     return replace(marks, coordinates=cast("Coordinates", kind), radii_in_mm=in_mm)
 
 
-def _of_inbreast(source: Path, outlines: list[Path], scans: Collection[str]) -> Marks:
+def _of_inbreast(source: Path, scans: Collection[str]) -> Marks:
     """Every scan was looked at: one without an XML file has no findings."""
-    files = {path.stem: path for path in outlines}
+    files = {path.stem: path for path in sorted(source.rglob("[!.]*.xml"))}
     numbers = {name: re.split(r"[_.]", Path(name).name)[0] for name in scans}
     if files.keys().isdisjoint(numbers.values()):
         raise InputError(
             f"{source}: no XML file here is named by the number that a scan's name begins with. "
             "Give the folder that belongs to these scans."
         )
-    by_scan: dict[str, Points | Path] = {
+    by_scan: dict[str, Points | Origin] = {
         name: read_osirix(files[number]) if number in files else NOTHING
         for name, number in numbers.items()
     }

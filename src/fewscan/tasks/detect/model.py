@@ -11,7 +11,9 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import nn
 
+from fewscan.cohort.familiar import Familiar
 from fewscan.inference.candidates import Candidates, clusters, peaks, regions
+from fewscan.inference.confidence import expected_f1
 from fewscan.inference.tiles import even_tiles, predict_maps
 from fewscan.io.points import xyz_axes
 from fewscan.io.scan import Scan
@@ -48,6 +50,7 @@ class Description(Settings):
     of_pictures: bool
     """Whether the training files were pictures, whose x is an array's second index."""
     threshold: NonNegativeFloat = 0.5
+    familiar: Familiar | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,7 @@ class Detections:
     """(n, 3): x, y, z in the scan's own indices."""
     columns: dict[str, np.ndarray]
     """score, accepted and cluster; with two stages, also first_score and second_score."""
+    confidence: float
 
     def rows(self, dimensions: int) -> list[dict[str, Any]]:
         axes = dict(zip("xyz"[:dimensions], self.places.round(2).T, strict=False))
@@ -99,7 +103,7 @@ class DetectionModel(StoredModel):
         mm if the model works in mm. It is taken to lie, and its x and y are counted, as in the
         training files, unless its `affine` is given instead.
         """
-        found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
+        found, source, shape = as_scan(scan, spacing, affine, self.description)
         if isinstance(scan, np.ndarray) and (
             affine is not None or not self.description.of_pictures
         ):
@@ -123,7 +127,13 @@ class DetectionModel(StoredModel):
         )
         columns = {"score": scores, "accepted": accepted.astype(int), "cluster": groups} | stages
         order = np.argsort(-scores, kind="stable")
-        return Detections(own[order][:, xyz_axes(grid)], {k: v[order] for k, v in columns.items()})
+        columns = {name: values[order] for name, values in columns.items()}
+        confidence = expected_f1(scores, self.description.threshold)
+        return Detections(own[order][:, xyz_axes(grid)], columns, confidence)
+
+    def appraise(self, scans: Sequence[Scan], sources: Sequence[object]) -> tuple[float, None]:
+        """Its confidence, for `suggest`."""
+        return self.detect(scans[0], sources[0]).confidence, None
 
     def prepared(self, scan: Scan, source: object) -> tuple[np.ndarray, Frame]:
         image, frame = prepare(scan, self.description.preprocessing, source)

@@ -1,24 +1,20 @@
 """Writing detections.csv and clusters.csv."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewscan.cohort.files import find_images, name_clashes
-from fewscan.cohort.fingerprint import scan_digest
-from fewscan.errors import InputError
-from fewscan.io.formats import read_scan
-from fewscan.io.outputs import claim, write_csv
-from fewscan.progress import progress_bar
-from fewscan.tasks.results import DETECTIONS, Prediction, check_table_output, relative_path
+from fewscan.io.scan import Scan
+from fewscan.tasks.batch import Job, Result, Row, as_dicom, run_job, scans_for
+from fewscan.tasks.results import DETECTIONS, Prediction
 
 if TYPE_CHECKING:
     from fewscan.tasks.detect.model import DetectionModel
 
 _CLUSTERS = "clusters.csv"
-Row = dict[str, Any]
 
 
 def predict(
@@ -29,50 +25,40 @@ def predict(
     overwrite: bool,
     spacing: tuple[float, ...] | None = None,
 ) -> Prediction:
-    images = find_images(scans)
-    if clashes := name_clashes(images):
-        raise InputError(*clashes)
-    check_table_output(output, [DETECTIONS, _CLUSTERS], scans, overwrite=overwrite)
-    found: dict[str, list[Row]] = {}
-    failed, taught, dimensions = {}, [], 2
-    with claim(output), progress_bar("Predicting", len(images)) as bar:
-        for name, path in images.items():
-            try:
-                scan = read_scan(path, spacing)
-                found[name] = model.detect(scan, path).rows(3)
-                dimensions = max(dimensions, 2 + (scan.grid.shape[2] > 1))
-                if model.taught and scan_digest(scan) in model.taught:
-                    taught.append(name)
-            except InputError as error:
-                failed[name] = str(error)
-            bar.update()
-        if not found:
-            raise InputError(*failed.values())
-        record = Prediction(
-            task=model.task,
-            scans=relative_path(scans if scans.is_dir() else scans.parent, output),
-            spacing=spacing,
-            written=dict.fromkeys(found, DETECTIONS),
-            failed=failed,
-            taught=tuple(taught),
-            hit_radius=model.description.hit_radius,
-        )
-        record.save(output)
-        axes, stages = (
-            "xyz"[:dimensions],
-            ["first_score", "second_score"] * (model.judge is not None),
-        )
-        write_csv(
-            output / DETECTIONS,
-            ["image", *axes, "score", "accepted", "cluster", *stages],
-            ({"image": name} | row for name, rows in found.items() for row in rows),
-        )
-        write_csv(
-            output / _CLUSTERS,
-            ["image", "cluster", *axes, "detections", "score"],
-            ({"image": name} | row for name, rows in found.items() for row in _clusters(rows)),
-        )
-    return record
+    images = scans_for(model, scans)
+
+    def predict_scan(name: str, read: Sequence[Scan], folder: Path) -> Result:
+        found = model.detect(read[0], images[name])
+        rows = found.rows(2 + (read[0].grid.shape[2] > 1))
+        result = Result(rows=rows, confidence=found.confidence)
+        if images[name].is_dicom:
+            from fewscan.io.dicom.results import write_points
+
+            with as_dicom(result, name, folder) as path:
+                write_points(path, read[0], [row for row in found.rows(3) if row["accepted"]])
+        return result
+
+    job = Job(
+        exams={name: (origin,) for name, origin in images.items()},
+        predict=predict_scan,
+        tables=partial(_tables, ["first_score", "second_score"] * (model.judge is not None)),
+        planned=[DETECTIONS],
+        record={"hit_radius": model.description.hit_radius},
+    )
+    return run_job(model, job, scans, output, overwrite=overwrite, spacing=spacing)
+
+
+def _tables(
+    stages: Sequence[str], results: Mapping[str, Result]
+) -> dict[str, tuple[Sequence[str], list[Row]]]:
+    axes = "xyz" if any("z" in row for r in results.values() for row in r.rows[:1]) else "xy"
+    found = {name: [{"z": 0.0} | row for row in result.rows] for name, result in results.items()}
+    points = [{"image": name} | row for name, rows in found.items() for row in rows]
+    groups = [{"image": name} | row for name, rows in found.items() for row in _clusters(rows)]
+    return {
+        DETECTIONS: (["image", *axes, "score", "accepted", "cluster", *stages], points),
+        _CLUSTERS: (["image", "cluster", *axes, "detections", "score"], groups),
+    }
 
 
 def _clusters(rows: Sequence[Row]) -> Iterator[Row]:

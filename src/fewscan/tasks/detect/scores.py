@@ -3,22 +3,18 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fewscan.cohort.cases import Case
+from fewscan.cohort.cases import Case, by_centre
 from fewscan.errors import InputError
 from fewscan.io.points import Points, xyz_axes
 from fewscan.io.scan import Grid
 from fewscan.metrics.detection import RATES, Froc, match
-from fewscan.metrics.intervals import (
-    FEWEST_PATIENTS,
-    Estimate,
-    mean_by_patient,
-    resampled_by_patient,
-    share_by_patient,
-)
+from fewscan.metrics.intervals import mean_by_patient, share_by_patient
+from fewscan.metrics.resampling import Draws, Estimate
 
 Entry = dict[str, Any]
 _CURVE = np.unique([*np.geomspace(0.125, 32, 33).round(3), *RATES])
@@ -99,32 +95,40 @@ def unit_of(scans: Sequence[Judged]) -> str:
 
 
 def all_scores(scans: Sequence[Judged]) -> dict[str, Any]:
-    """The "scores" and the "froc" of metrics.json."""
-    froc, patients = curve_of(scans), np.array([scan.case.group for scan in scans])
-    curves: dict[bytes, np.ndarray] = {}
+    """The "scores", "centres" and "froc" of metrics.json."""
+    points = recall_draws(scans, _CURVE)
+    estimates = [each.estimate() for each in points]
+    recall = [0.0 if math.isnan(each.value) else each.value for each in estimates]
+    curve = {"false_positives": _CURVE.tolist(), "recall": recall}
+    if any(each.low is not None for each in estimates):
+        curve["low"] = [e.value if e.low is None else e.low for e in estimates]
+        curve["high"] = [e.value if e.high is None else e.high for e in estimates]
+    centres = {
+        name: _scores(own, recall_draws(own, RATES))
+        for name, rows in by_centre([scan.case for scan in scans]).items()
+        for own in [[scans[row] for row in rows]]
+    }
+    scores = _scores(scans, [points[place] for place in np.searchsorted(_CURVE, RATES)])
+    return {"scores": scores, "centres": centres, "froc": curve}
 
-    def recall(weights: np.ndarray, rates: Sequence[float]) -> np.ndarray:
-        if weights.tobytes() not in curves:  # every score draws the same resamples
-            curves[weights.tobytes()] = froc.recall(_CURVE, weights)
-        return np.asarray(curves[weights.tobytes()][..., np.isin(_CURVE, rates)].mean(axis=-1))
 
-    wanted = {"mean_recall": RATES} | {f"recall_at_{rate}": (rate,) for rate in RATES}
-    found = [
-        (metric, None, resampled_by_patient(lambda w, r=rates: recall(w, r), patients))  # type: ignore[misc]
-        for metric, rates in wanted.items()
-    ]
-    scores = [
+def recall_draws(scans: Sequence[Judged], rates: Sequence[float] | np.ndarray) -> list[Draws]:
+    """For each number of false positives an image."""
+    every = Draws.of(partial(curve_of(scans).recall, rates), [scan.case.group for scan in scans])
+    return [replace(every, scores=scores) for scores in every.scores.T]
+
+
+def _scores(scans: Sequence[Judged], at_rates: Sequence[Draws]) -> list[Entry]:
+    recalls = {f"recall_at_{rate}": draws for rate, draws in zip(RATES, at_rates, strict=True)}
+    recalls = {"mean_recall": Draws.mean(at_rates)} | recalls
+    found = [(metric, None, draws.estimate()) for metric, draws in recalls.items()]
+    patients = np.array([scan.case.group for scan in scans])
+    return [
         {"metric": metric, "target": None, "class": name, **asdict(estimate)}
         | {"unit": "an image" if metric == "false_positives" else None}
         for metric, name, estimate in (*found, *_at_the_threshold(scans, patients))
         if not math.isnan(estimate.value)
     ]
-    whole, *resampled = curves.values()
-    curve = {"false_positives": _CURVE.tolist(), "recall": np.nan_to_num(whole).tolist()}
-    if resampled and len(set(patients)) >= FEWEST_PATIENTS:
-        low, high = np.nanpercentile(np.vstack(resampled), [2.5, 97.5], axis=0).tolist()
-        curve |= {"low": low, "high": high}
-    return {"scores": scores, "froc": curve}
 
 
 def _at_the_threshold(

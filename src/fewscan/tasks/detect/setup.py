@@ -6,16 +6,17 @@ from functools import partial
 import numpy as np
 import torch
 
+from fewscan.cohort.familiar import Familiar
 from fewscan.errors import InputError, Problems
 from fewscan.methods import DETECTION
 from fewscan.methods.detection import DetectionMethod
 from fewscan.networks.build import build_finder, build_judge
 from fewscan.planning.conflicts import check_detection
-from fewscan.planning.detection import plan_detection
 from fewscan.planning.detection_settings import DetectionPlan
 from fewscan.planning.draft import SavedPlan
 from fewscan.preprocessing.pipeline import frame_for
 from fewscan.tasks.crops import hardware_for_crops
+from fewscan.tasks.detect import checkup
 from fewscan.tasks.detect.dataset import Dataset, load_dataset
 from fewscan.tasks.detect.model import Description, DetectionModel
 from fewscan.tasks.detect.scores import check_hit_radius, hit_radius_for, scale_of
@@ -33,10 +34,9 @@ class Setup:
 
 
 def set_up(request: Request) -> Setup:
-    own = ("coordinates", "hit_radius", "sensitivity")
     check_hit_radius(request.own.get("hit_radius"))
-    choices, dataset = preflight(request, own, DETECTION, load_dataset)
-    draft = choices.draft(partial(plan_detection, *dataset.for_planning()))
+    choices, dataset = preflight(request, checkup.OPTIONS, DETECTION, load_dataset)
+    draft = choices.draft(partial(checkup.draft, request, dataset))
     plan = draft.finish(DetectionPlan)
     check_detection(plan)
     if choices.method.floors:  # validation chooses a setting, so it is never trained on
@@ -44,7 +44,7 @@ def set_up(request: Request) -> Setup:
     problems = Problems()
     for case, survey in dataset.surveys.items():
         with problems.gather():
-            frame_for(survey.grid, plan.preprocessing, case.path)
+            frame_for(survey.grid, plan.preprocessing, case.origin)
     problems.raise_any()
     if "sensitivity" in request.own and not any(
         dataset.surveys[c].lesions for c in dataset.split.validation
@@ -63,7 +63,7 @@ def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -
     scale = float(np.median([scale_of(survey.grid)[0] for survey in surveys]))
     across = diameter / (settings.spacing[1] or pixel)
     own, judged = (
-        pretrained_weights(name if network.pretrained else None, request.weights)
+        pretrained_weights(name if network.pretrained else None, request)
         for name in (network.encoder, network.judge_encoder if network.judge else None)
     )
     torch.default_generator.manual_seed(seed)
@@ -75,6 +75,7 @@ def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -
         inference=plan.inference,
         detection=plan.detection,
         pixels_across=across,
+        familiar=Familiar.of([survey.facts for survey in surveys]),
         of_pictures=surveys[0].grid.stored_affine is None,
         hit_radius=request.own.get("hit_radius") or hit_radius_for(diameter / pixel * scale),
     )

@@ -12,8 +12,10 @@ from fewscan.io.points import xyz_axes
 from fewscan.metrics.detection import RATES
 from fewscan.report import figures, marks
 from fewscan.report.page import Cell, Picture, Section, Table
-from fewscan.report.scores import score_cell, sentence
+from fewscan.report.scores import centre_sections, score_cell, sentence
+from fewscan.report.viewer import POINT_INKS, Viewer
 from fewscan.tasks.detect.scores import Entry, Judged, scale_of, unit_of
+from fewscan.tasks.views import View
 
 _NAMES = {
     "mean_recall": "Mean recall at the five rates below",
@@ -26,6 +28,18 @@ _NAMES = {
 }
 _KINDS = ("Found", "Missed", "False")
 _WHOLE_IMAGES, _SCANS_SHOWN, _A_GALLERY = 2, 4, 16
+
+
+METHODS = (
+    "Detections were matched one to one to lesions, in falling order of score, and recall was read "
+    "from the free-response ROC curve at 1, 5, 10, 15 and 20 false positives an image. The 95% "
+    "intervals are from a bias-corrected and accelerated bootstrap over patients."
+)
+
+
+def meaning(verdict: str) -> str:
+    text = "Recall is the share of the lesions that is found, at so many false alarms an image."
+    return text * ("recall" in verdict)
 
 
 def verdict(scores: Sequence[Entry]) -> str:
@@ -58,56 +72,62 @@ def score_sections(
         "resampling patients; it does not cover how much another seed would change the model."
     )
     curve = Picture(figures.froc_curve(metrics["froc"]), "FROC curve, with its 95% band.")
-    key = [(marks.INKS[index], kind) for index, kind in enumerate(_KINDS)]
-    sections = [Section("Scores", [note], score_table(metrics["scores"]), [curve])]
-    if pictures := _pictures(scans, hit_radius):
-        sections.append(Section("At the working threshold", pictures=pictures, key=key))
-    return sections
-
-
-def _pictures(scans: Sequence[Judged], hit_radius: float) -> list[Picture]:
-    """From the scan with the most errors, then others down to the one with the fewest."""
-    shown = [scan for scan in scans if scan.grid and (scan.lesions or scan.false.any())]
-    shown.sort(key=lambda scan: -(scan.false.sum() + (~scan.found).sum()))
-    places = np.unique(np.linspace(0, len(shown) - 1, _SCANS_SHOWN if shown else 0).round())
-    pictures: list[Picture] = []
-    galleries: list[list[np.ndarray]] = [[] for _ in _KINDS]
-    for scan in (shown[int(place)] for place in places):
-        try:
-            image = _as_shown(scan)
-        except InputError:  # it has moved since, and the scores do not need it
-            continue
-        kinds = (
-            scan.lesions.places[scan.found],
-            scan.lesions.places[~scan.found],
-            scan.places[scan.false],
-        )
-        reach = max(8, round(2.5 * hit_radius / scale_of(scan.grid)[0]))
-        for gallery, points in zip(galleries, kinds, strict=True):
-            gallery += [
-                marks.around(image, point, reach) for point in points[: _A_GALLERY // len(places)]
-            ]
-        if len(pictures) < _WHOLE_IMAGES:
-            counts = ", ".join(
-                f"{len(p)} {kind.lower()}" for p, kind in zip(kinds, _KINDS, strict=True)
-            )
-            caption = f"{scan.case.name}: {counts}."
-            pictures.append(Picture(marks.marked_image(image, kinds), caption, wide=True))
-    return pictures + [
-        Picture(
-            marks.gallery(patches, index), f"{kind}, zoomed, each at its own contrast.", wide=True
-        )
-        for index, (kind, patches) in enumerate(zip(_KINDS, galleries, strict=True))
-        if patches
+    columns = {"mean_recall": "Mean recall", "sensitivity": "Sensitivity"}
+    columns |= {"precision": "Precision", "false_positives": "False positives an image"}
+    return [
+        Section("Scores", [note], score_table(metrics["scores"]), [curve]),
+        *centre_sections(metrics["centres"], columns),
+        *_examples(scans, hit_radius),
     ]
 
 
-def _as_shown(judged: Judged) -> np.ndarray:
-    """uint8, (z, y, x, 1 or 3)."""
-    scan = read_scan(judged.case.path)
-    voxels = scan.voxels if scan.colour else scan.voxels[:1]
-    low, high = np.percentile(sample_values(voxels), [0.1, 99.9])
-    scaled = np.stack(
-        [((v - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8) for v in voxels], -1
+def _examples(scans: Sequence[Judged], hit_radius: float) -> list[Section]:
+    """From the scan with the most errors, then others down to the one with the fewest."""
+    shown = [scan for scan in scans if scan.grid and (scan.lesions or scan.false.any())]
+    shown.sort(key=lambda scan: -(scan.false.sum() + (~scan.found).sum()))
+    ranks = np.unique(np.linspace(0, len(shown) - 1, _SCANS_SHOWN if shown else 0).round())
+    viewers: list[Viewer] = []
+    galleries: dict[str, list[np.ndarray]] = {kind: [] for kind in _KINDS}
+    for judged in (shown[int(rank)] for rank in ranks):
+        try:
+            scan = read_scan(judged.case.origin)
+        except InputError:  # it has moved since, and the scores do not need it
+            continue
+        view, lesions = View.of(scan.grid), judged.lesions.places
+        points = lesions[judged.found], lesions[~judged.found], judged.places[judged.false]
+        places = [view.places(own[:, xyz_axes(scan.grid)]) for own in points]
+        kinds, image = dict(zip(_KINDS, places, strict=True)), _as_shown(view.image(scan))
+        reach = max(8, round(2.5 * hit_radius / scale_of(judged.grid)[0]))
+        for kind, own in kinds.items():
+            galleries[kind] += [
+                marks.around(image, at, reach) for at in own[: _A_GALLERY // len(ranks)]
+            ]
+        if len(viewers) < _WHOLE_IMAGES:
+            levels = np.vstack(places[1:] + places[:1])[:, 0].round().clip(0, view.shape[0] - 1)
+            side = 1400 if view.shape[0] == 1 else 512
+            canvas = view.canvas(int(levels[0]), side=side, including=levels.astype(int).tolist())
+            counts = ", ".join(f"{len(own)} {kind.lower()}" for kind, own in kinds.items())
+            viewers.append(
+                canvas.viewer(f"{judged.case.name}: {counts}.", image, canvas.points(kinds))
+            )
+    pictures = [
+        Picture(marks.gallery(own, index), f"{kind}, zoomed, each at its own contrast.", wide=True)
+        for index, (kind, own) in enumerate(galleries.items())
+        if own
+    ]
+    section = Section(
+        "Worst cases",
+        ["At the working threshold. The scan with the most errors comes first."],
+        pictures=pictures,
+        key=list(zip(POINT_INKS, _KINDS, strict=True)),
+        viewers=viewers,
+        tiles="large",
+        is_private=True,
     )
-    return scaled.transpose(*xyz_axes(scan.grid)[::-1], 3)
+    return [section] * bool(viewers)
+
+
+def _as_shown(image: np.ndarray) -> np.ndarray:
+    low, high = np.percentile(sample_values(image), [0.1, 99.9])
+    scale = np.float32(255 / (high - low or 1))
+    return np.stack([((v - np.float32(low)) * scale).clip(0, 255).astype(np.uint8) for v in image])

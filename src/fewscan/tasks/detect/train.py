@@ -11,9 +11,11 @@ from fewscan.cohort.cases import Case
 from fewscan.methods.base import Stage
 from fewscan.metrics.classes import threshold_for
 from fewscan.metrics.detection import RATES
+from fewscan.planning.detection_settings import DetectionPlan
 from fewscan.planning.draft import Decision
 from fewscan.progress import log
 from fewscan.tasks.crops import CropSampler, Example
+from fewscan.tasks.detect.dataset import Dataset
 from fewscan.tasks.detect.examples import (
     cache_examples,
     froc_of,
@@ -21,36 +23,28 @@ from fewscan.tasks.detect.examples import (
     propose,
     pseudo_labelled,
 )
-from fewscan.tasks.detect.held_out import gather, write_training_report
 from fewscan.tasks.detect.judging import PatchSampler
 from fewscan.tasks.detect.model import DetectionModel
 from fewscan.tasks.detect.scores import Judged, curve_of
-from fewscan.tasks.detect.setup import Setup, set_up
+from fewscan.tasks.detect.setup import Setup
 from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
-from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
-from fewscan.tasks.training_run import conduct, save_plan, start_trainer
+from fewscan.tasks.run import Run
+from fewscan.tasks.stages import Round
 from fewscan.training.tensors import load_tensors
 
 _MOST_SOUGHT = 100  # scans of each kind that a round seeks candidates in
 _MOST_UNLABELLED = 3 * _MOST_SOUGHT
 _SECONDS_TO_FINISH = 4.0  # for the report and for saving
-_SHOWN = ("layout", "diameter", "spacing", "normalisation", "skip_background")
 
 
-def train(request: Request) -> DetectionModel:
-    model: DetectionModel = conduct(
-        request, set_up, _SHOWN, lambda setup, folder: _Run(request, setup, folder).complete()
-    )
-    return model
-
-
-class _Run:
-    """`model` is the run's means of predicting: it takes whichever weights are needed."""
+class TaskRun(Run):
+    dataset: Dataset
+    plan: DetectionPlan
+    model: DetectionModel
 
     def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
-        self.request, self.setup, self.folder = request, setup, folder
-        self.dataset, self.plan, self.model = setup.dataset, setup.plan, setup.model
+        super().__init__(request, setup, folder)
         self.across, split = self.model.description.pixels_across, self.dataset.split
         others = [c for c in split.final_train if not self.dataset.is_labelled(c)]
         self.unlabelled = set(
@@ -61,37 +55,20 @@ class _Run:
         self.scans = cache_examples(
             self.dataset, cases, self.model, setup.method, folder.work / "cache"
         )
-        self.trainer = start_trainer(
-            request,
-            folder,
-            deepcopy(self.model.finder),
-            setup.method,
-            self.model.hardware,
-            setup.saved,
-        )
+        self.trainer = self.start_trainer(deepcopy(self.model.finder), setup.method)
 
-    def complete(self) -> None:
-        split, work, results = self.dataset.split, self.folder.work, self.folder.results
-        rounds = plan_rounds(self.setup.method, split, work, self.unlabelled.__contains__)
-        run_rounds(self.trainer, rounds, work, self.batches)
-
-        self.adopt(weights_at(work, RELEASE if split.drawn else 1.0))
+    def validate(self, weights: Path) -> list[Judged]:
+        self.adopt(weights)
         self.choose_floor()
         self.train_judge()
-        validation = gather(self.model, self.setup, split.validation, work)
-        basis = self.choose_threshold(validation)
-        validation = [scan.accepting(self.model.description.threshold) for scan in validation]
-        self.adopt(weights_at(work, 1.0))
-        is_trial = self.request.trial_cache is not None
-        test = gather(self.model, self.setup, () if is_trial else split.test, work)
+        validation = self.gather(self.validation)
+        self.account.remarks = [self.choose_threshold(validation)]
+        floor = ["the candidates' floor"] * bool(self.setup.method.floors)
+        self.account.chosen = ["the working threshold", *floor]
+        return [scan.accepting(self.model.description.threshold) for scan in validation]
 
-        save_plan(self.setup.saved, self.trainer, results)
-        self.model.save(results)
-        history, pool = self.trainer.history, len(self.unlabelled)
-        write_training_report(
-            results, self.request, self.setup, history, pool, validation, test, basis
-        )
-        self.folder.publish()
+    def finalise(self, weights: Path) -> None:
+        self.adopt(weights)
 
     def batches(self, this: Round) -> CropSampler:
         cases = self.dataset.labelled(this.cases)
@@ -150,16 +127,12 @@ class _Run:
         cases = self.sample(self.dataset.labelled(self.dataset.split.train), 4 * _MOST_SOUGHT)
         scans = [self.scans[case] for case in cases]
         draw = PatchSampler(scans, propose(self.model, scans), self.across, self.plan.network.patch)
-        hardware = self.model.hardware
-        trainer = start_trainer(
-            self.request, self.folder, deepcopy(judge), method, hardware, saved, "judge"
-        )
+        trainer = self.start_trainer(deepcopy(judge), method, "judge")
         if self.request.minutes:
             trainer.pace.reserve = self.seconds_to_score()
         trainer.run(Stage(1.0, "none"), draw, "False-positive stage")
         trainer.save()
         judge.load_state_dict(trainer.learner.average.state_dict())
-        self.trainer.history.seconds = trainer.history.seconds
         if self.request.minutes:
             steps = Decision(trainer.history.step, "What fitted into --minutes.")
             saved.settings["method.judge_steps"] = steps
@@ -169,12 +142,11 @@ class _Run:
         scans, where = validation, "validation"
         if not any(scan.lesions for scan in scans):
             taught = self.sample([c for c in self.scans if self.dataset.surveys[c].lesions], 8)
-            scans, where = gather(self.model, self.setup, taught, self.folder.work), "training"
+            scans, where = self.gather(taught), "training"
         threshold, aim = curve_of(scans).best_f1_threshold(), "the best F1"
         if (sensitivity := self.request.own.get("sensitivity")) is not None:
-            threshold = threshold_for(
-                np.concatenate([s.lesion_scores() for s in scans]), sensitivity
-            )
+            scores = np.concatenate([scan.lesion_scores() for scan in scans])
+            threshold = threshold_for(scores, sensitivity, usual=threshold or 0.0)
             aim = f"a sensitivity of {sensitivity:g}, or the highest there is,"
         if threshold is None:
             log.warning("The model finds no lesion in the %s scans. Train it for longer.", where)
@@ -185,9 +157,9 @@ class _Run:
     def seconds_to_score(self) -> float:
         """Rehearse on a training scan what the held-out ones will take."""
         split, began = self.dataset.split, time.monotonic()
-        gather(self.model, self.setup, self.dataset.labelled(split.train)[:1], self.folder.work)
-        scans = len(self.dataset.labelled(split.validation)) or min(8, len(self.scans))
-        scans += len(self.dataset.labelled(split.test)) + 1
+        self.gather(self.dataset.labelled(split.train)[:1])
+        scans = len(self.validation) * self.validations or min(8, len(self.scans))
+        scans += len(self.test) + 1
         return _SECONDS_TO_FINISH + (time.monotonic() - began) * scans
 
     def seconds_to_finish(self) -> float:

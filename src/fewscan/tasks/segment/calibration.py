@@ -43,12 +43,13 @@ def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
         assert example.classes
         classes = example.classes.open()
         maps = model.maps(example.image.open())
-        judged = ndimage.maximum_filter(classes > 0, reach)
+        known = classes < len(model.classes)
+        judged = ndimage.maximum_filter((classes > 0) & known, reach)
         # Distant false finds count too, unless the clean-up will remove them.
         for index, value in enumerate(model.classes[1:], start=1):
             if value not in model.description.inference.keep_largest:
                 judged |= maps[index] > _CONTESTED
-        places = np.flatnonzero(judged)
+        places = np.flatnonzero(judged & known)
         if len(places) > _VOXELS_A_SCAN:
             places = np.random.default_rng(0).choice(places, _VOXELS_A_SCAN, replace=False)
         seen.append(np.log(maps.reshape(len(maps), -1)[:, places] + 1e-9))

@@ -1,9 +1,9 @@
 """What a set of masks must agree on: their values, and the unit of their sizes."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from fewscan.errors import some
+from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid
 
 
@@ -14,7 +14,7 @@ def size_unit(grid: Grid) -> tuple[str, float]:
     return ("mL", grid.voxel_size / 1000) if grid.dimensions == 3 else ("mm²", grid.voxel_size)
 
 
-def mixed_units(grids: Mapping[Path, Grid]) -> list[str]:
+def mixed_units(grids: Mapping[Origin, Grid]) -> list[str]:
     examples = {size_unit(grid)[0]: path for path, grid in grids.items()}
     if len(examples) < 2:
         return []
@@ -24,7 +24,7 @@ def mixed_units(grids: Mapping[Path, Grid]) -> list[str]:
     ]
 
 
-def mixed_conventions(values: Mapping[Path, tuple[int, ...]]) -> list[str]:
+def mixed_conventions(values: Mapping[Origin, tuple[int, ...]]) -> list[str]:
     """Masks of 0 and 1 among masks of 0 and 255 would quietly become two classes."""
     kinds = {tuple(value for value in found if value) for found in values.values()} - {()}
     if kinds != {(1,), (255,)}:

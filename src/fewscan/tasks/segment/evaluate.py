@@ -1,24 +1,31 @@
 """Scoring a folder of predicted masks, from fewscan or from any other tool."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fewscan.errors import InputError, Problems, some
-from fewscan.io.outputs import claim, write_csv, write_json
-from fewscan.progress import log
-from fewscan.report.page import write_page
+from fewscan.io.legend import Legend, legend_of
+from fewscan.io.scan import Scan
+from fewscan.report.closing import Reporting
 from fewscan.tasks.results import Prediction
-from fewscan.tasks.scored import check_scores_folder, whom
+from fewscan.tasks.scored import check_scores_folder, deliver
 from fewscan.tasks.segment.pairing import choose_pairs
+from fewscan.tasks.segment.predict import UNCERTAINTY
 from fewscan.tasks.segment.scores import (
     DEFAULT_TOLERANCE,
     METRICS,
     Evaluation,
     Reading,
+    ScanScores,
     score_pairs,
 )
-from fewscan.tasks.segment.summary import score_sections, verdict
+from fewscan.tasks.segment.summary import score_sections
+from fewscan.tasks.views import read_map
 
 _COLUMNS = ("image", "patient", "centre", "class", *METRICS, "true_volume", "predicted_volume")
 
@@ -29,10 +36,13 @@ def evaluate(
     output: Path | None,
     *,
     overwrite: bool,
+    reporting: Reporting,
     cases: Path | None = None,
     scans: Path | None = None,
     spacing: tuple[float, ...] | None = None,
     tolerance: float | None = None,
+    target: Sequence[str] = (),
+    ignore: int | str | None = None,
 ) -> dict[str, Any]:
     problems, record = Problems(), Prediction.find(results)
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
@@ -43,32 +53,34 @@ def evaluate(
             check_scores_folder(output, [cases] if cases else [], overwrite=overwrite)
     with problems.gather():
         pairs, notes = choose_pairs(results, labels, cases, scans, record)
-        reading = Reading(spacing or (record.spacing if record else None))
+        masks = [pair.truth for pair in pairs]
+        masks += [pair.predicted for pair in pairs if pair.predicted and not record]
+        legend = record.legend if record and record.legend != Legend() else legend_of(labels)
+        legend = legend.including(masks, target, ignore)
+        reading = Reading(spacing or (record.spacing if record else None), legend)
         evaluation = score_pairs(pairs, reading, tolerance)
         if renamed := _renaming(evaluation, record, labels):
-            evaluation = score_pairs(pairs, Reading(reading.spacing, renamed), tolerance)
+            evaluation = score_pairs(pairs, replace(reading, renamed=renamed), tolerance)
             notes.append("The predictions' value {} was taken as the truth's {}.".format(*renamed))
         true = {value for scan in evaluation.scans for value in scan.true_values}
         if strangers := sorted(set(evaluation.classes) - true):
             notes.append(f"Predicted, but in no true mask: label {some(strangers, 8)}.")
     problems.raise_any()
 
-    scores, basis = evaluation.scores(), " ".join([f"Scored on {whom(evaluation.cases)}.", *notes])
-    metrics = {"task": "segment", "basis": basis, **evaluation.failures(), "scores": scores}
-    if output:
-        with claim(output):
-            sections = score_sections(evaluation, scores)
-            write_json(output / "metrics.json", metrics)
-            write_csv(output / "cases.csv", _COLUMNS, evaluation.rows())
-            write_page(
-                output / "report.html",
-                "fewscan: segmentation scores",
-                verdict(scores),
-                basis,
-                sections,
-            )
-    log.info("%s. %s", verdict(scores).rstrip("."), basis)
-    return metrics
+    def doubt(scan: Scan, scores: ScanScores) -> np.ndarray | None:
+        file = f"{UNCERTAINTY}/{record.written.get(scores.pair.case.name)}" if record else ""
+        return read_map(results / file, scan) if record and file in record.maps else None
+
+    metrics = {"task": "segment", **evaluation.failures(), **evaluation.metrics()}
+    return deliver(
+        metrics,
+        evaluation.cases,
+        notes,
+        output,
+        reporting,
+        table=(_COLUMNS, evaluation.rows()),
+        sections=lambda: score_sections(evaluation, metrics, doubt),
+    )
 
 
 def _renaming(

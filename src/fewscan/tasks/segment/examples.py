@@ -22,18 +22,20 @@ def cache_examples(
     dataset: Dataset, cases: Sequence[Case], settings: Preprocessing, folder: Path, threads: int
 ) -> dict[Case, Example]:
     """Prepare each scan afresh, so that a changed file is never served from an old cache."""
-    indices = np.zeros(max(dataset.labels) + 1, dtype=np.uint8)
-    indices[list(dataset.labels)] = range(len(dataset.labels))
+    # Ignored voxels get the index after the last class's.
+    ignored = len(dataset.labels)
+    indices = np.full(2**16, ignored, dtype=np.uint8)
+    indices[list(dataset.labels)] = range(ignored)
 
     def cache(number: int) -> Example:
         scan, mask = dataset.read(cases[number])
-        voxels, frame = prepare(scan, settings, cases[number].path)
+        voxels, frame = prepare(scan, settings, cases[number].origin)
         image = CachedArray.store(folder / f"{number}.image", voxels)
         if mask is None:
             return Example(image)
         classes = frame.enter_classes(indices[mask])
         stored = CachedArray.store(folder / f"{number}.classes", classes)
-        return Example(image, stored, find_places(classes, settings.dimensions))
+        return Example(image, stored, find_places(classes % ignored, settings.dimensions))
 
     return dict(
         zip(cases, map_files(cache, range(len(cases)), "Preparing scans", threads), strict=True)

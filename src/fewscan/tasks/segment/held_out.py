@@ -1,18 +1,22 @@
-"""Scoring a new model on the patients that it has not seen, and reporting on the run."""
+"""Scoring a new model on the patients that it has not seen."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from fewscan.cohort.cases import Case
+from fewscan.io.formats import read_scan
+from fewscan.io.origin import Origin
+from fewscan.io.scan import Scan
+from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.progress import progress_bar
-from fewscan.tasks.request import Request
 from fewscan.tasks.segment.model import SegmentationModel
-from fewscan.tasks.segment.predict import predict_file
-from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, Pair, Reading, score_pairs
+from fewscan.tasks.segment.predict import write_mask
+from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, Pair, Reading, ScanScores, score_pairs
 from fewscan.tasks.segment.setup import Setup
 from fewscan.tasks.segment.summary import score_sections, score_table, verdict
-from fewscan.tasks.training_report import Scored, run_sections, write_results
-from fewscan.training.loop import History
+from fewscan.tasks.training_report import Scored
 
 
 def gather(model: SegmentationModel, setup: Setup, cases: Sequence[Case], work: Path) -> list[Pair]:
@@ -20,8 +24,9 @@ def gather(model: SegmentationModel, setup: Setup, cases: Sequence[Case], work: 
     dataset, pairs = setup.dataset, []
     with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
         for case in dataset.labelled(cases):
-            mask = predict_file(model, case.name, case.path, work, dataset.spacing).mask
-            pairs.append(Pair(case, work / mask, dataset.masks[case.name], case.path))
+            scan = read_scan(case.origin, dataset.spacing)
+            mask = Origin(work / write_mask(model, case.name, scan, case.origin, work).mask)
+            pairs.append(Pair(case, mask, dataset.masks[case.name], case.origin))
             bar.update()
     return pairs
 
@@ -29,29 +34,39 @@ def gather(model: SegmentationModel, setup: Setup, cases: Sequence[Case], work: 
 def summarise(setup: Setup, pairs: Sequence[Pair], *, leads: bool) -> Scored | None:
     if not pairs:
         return None
-    evaluation = score_pairs(pairs, Reading(setup.dataset.spacing), DEFAULT_TOLERANCE)
-    scores = evaluation.scores()
+    evaluation = score_pairs(
+        pairs, Reading(setup.dataset.spacing, setup.dataset.legend), DEFAULT_TOLERANCE
+    )
+    metrics, unseen = (
+        evaluation.metrics(),
+        setup.dataset.split.validation + setup.dataset.split.test,
+    )
+
+    def doubt(scan: Scan, scores: ScanScores) -> np.ndarray | None:
+        """Pooled folds were predicted by other models than this one."""
+        if not set(evaluation.cases) <= set(unseen):
+            return None
+        return setup.model.segment(scan, scores.pair.scan, uncertainty=True).maps[0]
+
+    draws = evaluation.draws()
     return Scored(
         evaluation.cases,
-        verdict(scores),
-        {"scores": scores},
-        score_sections(evaluation, scores) if leads else [],
-        score_table(evaluation, scores),
-        {"dice": scores[0]["value"] if scores else 0.0},
+        verdict(metrics["scores"]),
+        metrics,
+        score_sections(evaluation, metrics, doubt) if leads else [],
+        score_table(evaluation, metrics["scores"]),
+        {"dice": float(np.nan_to_num(draws.value))},
+        "mean Dice",
+        draws,
     )
 
 
-def write_training_report(
-    folder: Path,
-    request: Request,
-    setup: Setup,
-    history: History,
-    validation: Sequence[Pair],
-    test: Sequence[Pair],
-) -> None:
-    dataset, split = setup.dataset, setup.dataset.split
-    taught = len(dataset.labelled(split.final_train))
-    scans = taught, (len(split.final_train) - taught) * setup.plan.sampling.use_unlabelled
-    closing = run_sections(setup.saved, history, setup.model.hardware, scans)
-    parts = summarise(setup, validation, leads=not test), summarise(setup, test, leads=True)
-    write_results(folder, request, setup.saved, split, *parts, closing)
+def describe(plan: SegmentationPlan) -> str:
+    """For the methods paragraph."""
+    settings = plan.preprocessing
+    steps = " x ".join(f"{step:g}" for step in settings.spacing if step)
+    return (
+        f"A {settings.layout.upper()} U-Net learnt from crops of "
+        f"{' x '.join(map(str, plan.sampling.crop))} voxels"
+        f"{f', resampled to {steps} {settings.unit}' * bool(steps)}."
+    )

@@ -1,15 +1,19 @@
 """A trained segmentation model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
+from fewscan.cohort.familiar import Familiar
 from fewscan.inference.cleanup import keep_largest
+from fewscan.inference.confidence import expected_dice
 from fewscan.inference.tiles import predict_maps
-from fewscan.io.masks import label_type
+from fewscan.io.legend import Legend
+from fewscan.io.regrid import label_type
 from fewscan.io.scan import Scan
 from fewscan.networks.base import Segmenter
 from fewscan.networks.build import build_segmenter
@@ -31,6 +35,17 @@ class Description(Settings):
     preprocessing: Preprocessing
     network: Network
     inference: Inference
+    legend: Legend = Legend()
+    familiar: Familiar | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Segmented:
+    mask: np.ndarray
+    """(i, j, k), in the user's label values."""
+    confidence: float
+    maps: list[np.ndarray]
+    """The uncertainty, if it was asked for."""
 
 
 class SegmentationModel(StoredModel):
@@ -66,8 +81,8 @@ class SegmentationModel(StoredModel):
         mm if the model works in mm, and is taken to lie as the training files did, unless its
         `affine` is given instead. A 2D image gives a 2D mask.
         """
-        found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
-        return self.segment(found, source)[0].reshape(shape)
+        found, source, shape = as_scan(scan, spacing, affine, self.description)
+        return self.segment(found, source).mask.reshape(shape)
 
     def uncertainty(
         self,
@@ -77,16 +92,21 @@ class SegmentationModel(StoredModel):
         affine: np.ndarray | None = None,
     ) -> np.ndarray:
         """As `predict`, but a float32 map from 0 (sure) to 1."""
-        found, source, shape = as_scan(scan, spacing, affine, self.description.preprocessing)
-        return self.segment(found, source, uncertainty=True)[1].reshape(shape)
+        found, source, shape = as_scan(scan, spacing, affine, self.description)
+        return self.segment(found, source, uncertainty=True).maps[0].reshape(shape)
 
-    def segment(self, scan: Scan, source: object, *, uncertainty: bool = False) -> list[np.ndarray]:
-        """The (i, j, k) mask, and the uncertainty if asked. `source` names the scan in errors."""
+    def segment(self, scan: Scan, source: object, *, uncertainty: bool = False) -> Segmented:
+        """`source` names the scan in errors."""
         image, frame = prepare(scan, self.description.preprocessing, source)
         maps, count = self.maps(image, uncertainty=uncertainty), len(self.classes)
         values = np.array(self.classes, dtype=label_type(max(self.classes)))
         mask = values[self.cleaned(frame.leave_classes(maps[:count]))]
-        return [mask, *(frame.leave(extra).clip(0, 1) for extra in maps[count:])]
+        extras = [frame.leave(extra).clip(0, 1) for extra in maps[count:]]
+        return Segmented(mask, expected_dice(maps[:count]), extras)
+
+    def appraise(self, scans: Sequence[Scan], sources: Sequence[object]) -> tuple[float, None]:
+        """Its confidence, for `suggest`."""
+        return self.segment(scans[0], sources[0]).confidence, None
 
     def maps(self, image: np.ndarray, *, uncertainty: bool = False) -> np.ndarray:
         """Class probabilities for a prepared image, in the network's frame."""

@@ -1,18 +1,23 @@
 """Scoring predicted masks against true ones, and summarising by class."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fewscan.cohort.cases import Case
-from fewscan.errors import Problems
-from fewscan.io.masks import label_values, read_mask
+from fewscan.cohort.cases import Case, by_centre
+from fewscan.errors import InputError, Problems
+from fewscan.io.formats import read_scan
+from fewscan.io.legend import Legend
+from fewscan.io.masks import Labelling, is_segmentation, label_values
+from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid
 from fewscan.metrics.intervals import mean_by_patient
+from fewscan.metrics.resampling import Draws
 from fewscan.metrics.segmentation import Agreement, agreement
 from fewscan.parallel import try_files
 from fewscan.tasks.segment.conventions import mixed_conventions, mixed_units, size_unit
@@ -26,10 +31,10 @@ METRICS = ("dice", "jaccard", *DISTANCES, "surface_dice", "volume_error")
 @dataclass(frozen=True)
 class Pair:
     case: Case
-    predicted: Path | None
+    predicted: Origin | None
     """None if prediction failed, which counts as finding nothing."""
-    truth: Path
-    scan: Path | None
+    truth: Origin
+    scan: Origin | None
 
 
 @dataclass(frozen=True)
@@ -37,19 +42,38 @@ class Reading:
     """How to read the pairs' masks."""
 
     spacing: tuple[float, ...] | None = None
+    legend: Legend = field(default_factory=Legend)
     renamed: tuple[int, int] | None = None
     """The one predicted value, and the one true value that it stands for."""
 
     def masks(self, pair: Pair) -> tuple[np.ndarray, np.ndarray, Grid]:
-        """The prediction and the truth, on the truth's grid."""
-        truth = read_mask(pair.truth, self.spacing)
-        if pair.predicted is None:
-            return np.full_like(truth.values, truth.values.min()), truth.values, truth.grid
-        predicted = read_mask(pair.predicted, self.spacing)
-        values = predicted.on(truth.grid, pair.truth)
+        """The prediction and the truth on one grid. Both are empty where the truth is ignored."""
+        true = self.legend.read(pair.truth, self.spacing)
+        found = self.legend.read(pair.predicted, self.spacing) if pair.predicted else None
+        grid, partner = self._grid(pair, true, found)
+        truth = true.on(grid, partner)
+        predicted = found.on(grid, partner) if found else np.full_like(truth, truth.min())
         if self.renamed:
-            values = np.where(values == self.renamed[0], np.uint16(self.renamed[1]), values)
-        return values, truth.values, truth.grid.completed_by(predicted.grid)
+            predicted = np.where(
+                predicted == self.renamed[0], np.uint16(self.renamed[1]), predicted
+            )
+        if self.legend.ignore is not None:
+            known = truth != self.legend.ignore
+            truth, predicted = truth * known, predicted * known
+        return predicted, truth, grid
+
+    def _grid(self, pair: Pair, true: Labelling, found: "Labelling | None") -> tuple[Grid, Origin]:
+        """The larger of the two, as the other may be cropped. Outlines need the scan's."""
+        if true.grid is None and pair.scan:
+            with suppress(InputError):
+                return read_scan(pair.scan, self.spacing).grid, pair.scan
+        grids = [(mask.grid, mask.origin) for mask in (true, found) if mask and mask.grid]
+        if not grids:
+            raise InputError(f"{pair.truth}: its outlines need their scan's grid. Give --scans.")
+        if is_segmentation(pair.truth):
+            return grids[-1]
+        grid, origin = max(grids, key=lambda each: (math.prod(each[0].shape), each[0].unit == "mm"))
+        return grid.completed_by(grids[-1][0]), origin
 
 
 @dataclass(frozen=True)
@@ -110,6 +134,25 @@ class Evaluation:
                 }
                 entries.append(label | asdict(estimate) | {"unit": self.unit(metric)})
         return entries
+
+    def metrics(self) -> dict[str, Any]:
+        """The task's part of metrics.json."""
+        centres = {
+            name: replace(self, scans=[self.scans[row] for row in rows]).scores()
+            for name, rows in by_centre(self.cases).items()
+        }
+        return {"scores": self.scores(), "centres": centres}
+
+    def draws(self) -> Draws:
+        """Of the mean Dice."""
+        dice = np.array([scan.mean("dice") if scan.by_class else 0.0 for scan in self.scans])
+        counted = np.array([bool(scan.by_class) for scan in self.scans])
+
+        def mean(weights: np.ndarray) -> np.ndarray:
+            with np.errstate(invalid="ignore"):
+                return np.asarray(weights @ dice / (weights @ counted))
+
+        return Draws.of(mean, [case.group for case in self.cases])
 
     def failures(self) -> dict[str, int]:
         scores = [scores for scan in self.scans for scores in scan.by_class.values()]

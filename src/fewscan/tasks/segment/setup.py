@@ -5,18 +5,19 @@ from functools import partial
 
 import torch
 
+from fewscan.cohort.familiar import Familiar
 from fewscan.errors import Problems
 from fewscan.methods import SEGMENTATION
 from fewscan.methods.segmentation import SegmentationMethod
 from fewscan.networks.build import build_segmenter
 from fewscan.planning.conflicts import check_segmentation
 from fewscan.planning.draft import SavedPlan
-from fewscan.planning.segmentation import plan_segmentation
 from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.preprocessing.pipeline import frame_for
 from fewscan.tasks.crops import hardware_for_crops
 from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Request
+from fewscan.tasks.segment import checkup
 from fewscan.tasks.segment.dataset import Dataset, load_dataset
 from fewscan.tasks.segment.model import Description, SegmentationModel
 
@@ -31,14 +32,14 @@ class Setup:
 
 
 def set_up(request: Request) -> Setup:
-    choices, dataset = preflight(request, (), SEGMENTATION, load_dataset)
-    draft = choices.draft(partial(plan_segmentation, *dataset.for_planning()))
+    choices, dataset = preflight(request, checkup.OPTIONS, SEGMENTATION, load_dataset)
+    draft = choices.draft(partial(checkup.draft, request, dataset))
     plan = draft.finish(SegmentationPlan)
     check_segmentation(plan, dataset.labels)
     problems = Problems()
     for case, survey in dataset.surveys.items():
         with problems.gather():
-            frame_for(survey.grid, plan.preprocessing, case.path)
+            frame_for(survey.grid, plan.preprocessing, case.origin)
     unlabelled = plan.sampling.use_unlabelled and any(
         c.name not in dataset.masks for c in dataset.split.train
     )
@@ -52,7 +53,7 @@ def set_up(request: Request) -> Setup:
     saved = saved_plan(request, choices, plan, draft, dataset.digest())
     method = choices.method(plan, dataset.labels)
     encoder = plan.network.encoder if plan.network.pretrained else None
-    pretrained = pretrained_weights(encoder, request.weights)
+    pretrained = pretrained_weights(encoder, request)
     torch.default_generator.manual_seed(saved.seed)
     network = build_segmenter(plan.network, plan.preprocessing, len(dataset.labels), pretrained)
     description = Description(
@@ -60,6 +61,8 @@ def set_up(request: Request) -> Setup:
         preprocessing=plan.preprocessing,
         network=plan.network,
         inference=plan.inference,
+        legend=dataset.legend,
+        familiar=Familiar.of(dataset.for_planning()[0]),
     )
     model = SegmentationModel(
         description, network, hardware_for_crops(request, plan, network.stride)

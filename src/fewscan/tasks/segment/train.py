@@ -9,82 +9,57 @@ from pathlib import Path
 import numpy as np
 
 from fewscan.cohort.cases import Case
-from fewscan.errors import some
+from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.preprocessing.pipeline import frame_for
 from fewscan.progress import log
 from fewscan.tasks.crops import CropSampler
 from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
+from fewscan.tasks.run import Run
 from fewscan.tasks.segment.calibration import calibrate
+from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.examples import cache_examples, pseudo_label, within_allowance
-from fewscan.tasks.segment.held_out import gather, summarise, write_training_report
 from fewscan.tasks.segment.model import SegmentationModel
-from fewscan.tasks.segment.setup import Setup, set_up
-from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
-from fewscan.tasks.training_run import conduct, save_plan, start_trainer
+from fewscan.tasks.segment.scores import Pair
+from fewscan.tasks.segment.setup import Setup
+from fewscan.tasks.stages import Round
 
 _PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
 _DICE_OF_A_TEACHER = 0.5  # below it, pseudo-labels would teach that a class is absent
-_SECONDS_TO_FINISH = 1.5  # for the report and for saving
-_SHOWN = ("layout", "spacing", "normalisation", "crop", "mirror", "keep_largest")
+_SECONDS_TO_FINISH = 2.0  # for the report and for saving
 
 
-def train(request: Request) -> SegmentationModel:
-    model: SegmentationModel = conduct(
-        request, set_up, _SHOWN, lambda setup, folder: _Run(request, setup, folder).complete()
-    )
-    return model
-
-
-class _Run:
-    """`model` is the run's means of predicting: it takes whichever weights are needed."""
+class TaskRun(Run):
+    dataset: Dataset
+    plan: SegmentationPlan
+    model: SegmentationModel
 
     def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
-        self.request, self.setup, self.folder = request, setup, folder
-        self.dataset, self.plan, self.model = setup.dataset, setup.plan, setup.model
-        labels, hardware = self.dataset.labels, self.model.hardware
-        log.info("Label %d is background; learning %s.", labels[0], some(labels[1:], 12))
-        cases = [
-            case
-            for case in self.dataset.split.final_train
-            if case.name in self.dataset.masks or self.is_unlabelled(case)
+        super().__init__(request, setup, folder)
+        dataset, trained = self.dataset, self.dataset.split.final_train
+        # A scan that is labelled only in part counts as both.
+        unlabelled = [
+            c for c in trained if not dataset.is_labelled(c) or dataset.surveys[c].is_partial
         ]
-        self.examples = cache_examples(
-            self.dataset,
-            cases,
-            self.plan.preprocessing,
-            folder.work / "cache",
-            hardware.threads,
-        )
-        network = deepcopy(self.model.network)
-        self.trainer = start_trainer(request, folder, network, setup.method, hardware, setup.saved)
-        self.test = () if request.trial_cache else self.dataset.split.test
+        self.unlabelled = set(unlabelled if self.plan.sampling.use_unlabelled else ())
+        cases = [case for case in trained if dataset.is_labelled(case) or case in self.unlabelled]
+        cache, threads = folder.work / "cache", self.model.hardware.threads
+        self.examples = cache_examples(dataset, cases, self.plan.preprocessing, cache, threads)
+        self.trainer = self.start_trainer(deepcopy(self.model.network), setup.method)
 
-    def is_unlabelled(self, case: Case) -> bool:
-        return self.plan.sampling.use_unlabelled and case.name not in self.dataset.masks
+    def validate(self, weights: Path) -> list[Pair]:
+        if self.validation:
+            self.adopt(weights, self.dataset.split.train)
+        return self.gather(self.validation, "validation")
 
-    def complete(self) -> None:
-        split, work, results = self.dataset.split, self.folder.work, self.folder.results
-        rounds = plan_rounds(self.setup.method, split, work, self.is_unlabelled)
-        run_rounds(self.trainer, rounds, work, self.batches)
-
-        self.adopt(weights_at(work, RELEASE if split.drawn else 1.0), split.train)
-        validation = gather(self.model, self.setup, split.validation, work / "validation")
-        if split.drawn:
-            self.adopt(weights_at(work, 1.0), split.final_train)
-        test = gather(self.model, self.setup, self.test, work / "test")
-
-        save_plan(self.setup.saved, self.trainer, results)
-        self.model.save(results)
-        write_training_report(
-            results, self.request, self.setup, self.trainer.history, validation, test
-        )
-        self.folder.publish()
+    def finalise(self, weights: Path) -> None:
+        if self.dataset.split.drawn or not self.validation:
+            self.adopt(weights, self.dataset.split.final_train)
 
     def batches(self, this: Round) -> CropSampler:
         sampling, pace = self.plan.sampling, self.trainer.pace
         labelled = [self.examples[case] for case in self.dataset.labelled(this.cases)]
-        others = [self.examples[case] for case in this.cases if self.is_unlabelled(case)]
+        others = [self.examples[case] for case in this.cases if case in self.unlabelled]
         if this.stage.unlabelled == "pseudo":
             trained = (
                 (this.stage.end - this.start)
@@ -114,22 +89,18 @@ class _Run:
     def seconds_to_score(self, weights: Path) -> float:
         """Rehearse on training scans what the held-out ones will take."""
         split, surveys = self.dataset.split, self.dataset.surveys
-        held_out = self.dataset.labelled(split.validation + self.test)
+        held_out = self.validation * self.validations + self.test
         if not held_out:
             return 0.0
         began = time.monotonic()
         if weights.exists():
             self.adopt(weights, split.train)
-        calibrating = (time.monotonic() - began) * (1 + split.drawn)
+        calibrating = (time.monotonic() - began) * (self.validations + split.drawn)
         trial, began = self.dataset.labelled(split.train)[:1], time.monotonic()
-        summarise(
-            self.setup,
-            gather(self.model, self.setup, trial, self.folder.work / "rehearsal"),
-            leads=False,
-        )
+        self.held_out.summarise(self.setup, self.gather(trial), leads=False)
         done, to_do = (
             sum(
-                math.prod(frame_for(surveys[c].grid, self.plan.preprocessing, c.path).shape)
+                math.prod(frame_for(surveys[c].grid, self.plan.preprocessing, c.origin).shape)
                 for c in cases
             )
             for cases in (trial, held_out)

@@ -1,0 +1,148 @@
+"""`fewscan compare`: methods and settings over seeds and label budgets, on the same patients."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from fewscan.cohort.splits import Fold
+from fewscan.errors import DivergedError, InputError
+from fewscan.io.outputs import check_output, claim, read_json, write_json
+from fewscan.planning.draft import as_text
+from fewscan.progress import log
+from fewscan.tasks import task_module
+from fewscan.tasks.comparison import STATE, Comparison, Outcome, write_comparison
+from fewscan.tasks.model_folder import DESCRIPTION, PLAN
+from fewscan.tasks.request import Request
+from fewscan.tasks.scored import whom
+from fewscan.tasks.training_run import set_up, train
+
+_FOLDS = 5
+_COSTLY = ("network.", "preprocessing.", "sampling.batch", "sampling.crop", "schedule.steps")
+
+
+@dataclass(frozen=True)
+class _Arm:
+    name: str
+    request: Request
+    is_timed: bool
+    """Whether its steps cost more or less than the first arm's, so that it gets that one's time."""
+
+
+def compare(
+    request: Request,
+    methods: Sequence[str],
+    vary: Mapping[str, Sequence[Any]],
+    budgets: Sequence[float | None],
+    repeats: int,
+) -> list[dict[str, Any]]:
+    """Returns the rows of summary.csv."""
+    folder, work = request.output, request.output / ".unfinished"
+    _check_folder(request)
+    if repeats < 1:
+        raise InputError(f"--repeats must be at least 1, not {repeats}.")
+    base = replace(request, output=work / "run", trial_cache=work / "cache")
+    arms, fresh = _arms(replace(base, resume=False, overwrite=True), methods, vary, budgets)
+    state = fresh
+    if request.resume and (folder / STATE).exists():
+        state = Comparison.model_validate(read_json(folder / STATE))
+    if state.run != fresh.run:
+        raise InputError(
+            f"{folder}: the comparison here had other scans, labels or settings. Repeat its "
+            "command to resume it, or start afresh with --overwrite in place of --resume."
+        )
+    with claim(folder):
+        if not request.resume:
+            shutil.rmtree(work, ignore_errors=True)
+        write_json(folder / STATE, state.model_dump(mode="json"))
+        due = list(product(range(state.seed, state.seed + repeats), budgets, arms))
+        for number, (seed, budget, arm) in enumerate(due, start=1):
+            if not state.find(arm.name, budget, seed):
+                log.info("\nRun %d of %d: %s, seed %d.", number, len(due), arm.name, seed)
+                first = state.find(arms[0].name, budget, seed) if arm.is_timed else None
+                own = replace(arm.request, seed=seed, budget=budget)
+                own = replace(own, minutes=first.seconds / 60) if first else own
+                state.outcomes.append(_run(arm.name, own, len(state.outcomes)))
+                write_json(folder / STATE, state.model_dump(mode="json"))
+        wanted = [state.find(arm.name, budget, seed) for seed, budget, arm in due]
+        state = state.model_copy(update={"outcomes": wanted})
+        rows = write_comparison(folder, state, request.reporting)
+        shutil.rmtree(work, ignore_errors=True)
+    return rows
+
+
+def _check_folder(request: Request) -> None:
+    folder, has_state = request.output, (request.output / STATE).exists()
+    if request.resume and request.overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Give one of them.")
+    hint = ", or --resume to carry on with the comparison" if has_state else ""
+    check_output(folder, overwrite=request.overwrite or (request.resume and has_state), hint=hint)
+    if (folder / DESCRIPTION).exists() or (folder / PLAN).exists():
+        raise InputError(f"{folder}: it holds a model or a search. Give a folder of its own.")
+
+
+def _arms(
+    base: Request,
+    methods: Sequence[str],
+    vary: Mapping[str, Sequence[Any]],
+    budgets: Sequence[float | None],
+) -> tuple[list[_Arm], Comparison]:
+    """Whatever would be refused comes up here, before any training."""
+    requests = {}
+    for method, *values in product(methods, *vary.values()):
+        varied = dict(zip(vary, values, strict=True))
+        words = [method] * (len(methods) > 1 or not vary)
+        name = ", ".join([*words, *(f"{key}={as_text(value)}" for key, value in varied.items())])
+        requests[name] = replace(base, method=method, settings={**base.settings, **varied})
+    if len(requests) * len(budgets) < 2:
+        raise InputError("There is nothing to compare. Repeat --method or --budget, or add --vary.")
+    first = set_up(replace(next(iter(requests.values())), budget=budgets[0]))
+    has_test = bool(first.dataset.labelled(first.dataset.split.test))
+    fold, seed = None if has_test else Fold(0, _FOLDS, first.saved.seed), first.saved.seed
+    arms, runs, costs = [], [], []
+    for name, request in requests.items():
+        for budget in budgets:
+            setup = set_up(replace(request, fold=fold, budget=budget))
+            runs.append(setup.saved.run)
+        costs.append(_cost(setup, vary))
+        is_timed = costs[-1] != costs[0] and not base.minutes and base.effort != "paper"
+        arms.append(_Arm(name, replace(request, fold=fold), is_timed))
+    scored = whom(setup.dataset.labelled(setup.dataset.split.test))
+    where = "the test split" if has_test else "a fifth of the labelled patients, drawn by seed"
+    equal = "the same time" if base.minutes or any(a.is_timed for a in arms) else "the same steps"
+    basis = f"Every run was scored on {where}: {scored}. " + (
+        "Each had its paper's schedule." if base.effort == "paper" else f"All had {equal}."
+    )
+    run = hashlib.sha256(repr((runs, list(requests), budgets)).encode()).hexdigest()
+    return arms, Comparison(run=run, seed=seed, basis=basis, methods=list(methods))
+
+
+def _cost(setup: Any, vary: Mapping[str, Any]) -> object:
+    """What sets the time of a run. Steps that are varied on purpose stay as they are given."""
+    if any(key.split(".")[-1] == "steps" for key in vary):
+        return None
+    settings = {k: d.value for k, d in setup.saved.settings.items() if k.startswith(_COSTLY)}
+    return type(setup.method).losses, settings
+
+
+def _run(name: str, request: Request, number: int) -> Outcome:
+    request = replace(request, output=request.output / str(number), started=time.monotonic())
+    setup, scoring = set_up(request), task_module(request.task, "held_out")
+    split, budget = setup.dataset.split, request.budget
+    patients = len({split.units[case.name] for case in setup.dataset.labelled(split.final_train)})
+    outcome = Outcome(arm=name, budget=budget, seed=setup.saved.seed, labelled=patients)
+    try:
+        model = train(replace(request, resume=True, overwrite=False), setup)
+    except DivergedError:
+        log.warning("This run diverged.")
+        outcome.seconds = time.monotonic() - request.started
+    else:
+        cost = read_json(request.output / "metrics.json")["training"]
+        outcome.steps, outcome.seconds = cost["steps"], cost["seconds"]
+        predicted = scoring.gather(model, setup, split.test, request.output / "scored")
+        outcome.keep(scoring.summarise(setup, predicted, leads=False))
+    shutil.rmtree(request.output)
+    return outcome
