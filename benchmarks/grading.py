@@ -48,6 +48,8 @@ def main():
                 f"| {cost.seconds:.0f} | {cost.gigabytes:.1f} | {'yes' if met[-1] else 'NO'} |",
                 flush=True,
             )
+        others = ("accuracy", "ece", "range_coverage", "range_width")
+        print(f"| {name} | " + ", ".join(f"{m} {scores[m]['value']:.3f}" for m in others) + " |")
     sys.exit(not all(met))
 
 

@@ -264,3 +264,29 @@ def test_sample_annotations_agree_with_their_independent_forms():
     assert (names[1], len(names)) == ("ribs", 8)
     found = fewscan.find(folder / "dicomdir" / "DICOMDIR")
     assert len({origin.patient for origin in found.values()}) == 2
+
+
+def test_segmentations_of_one_series_are_joined_and_thick_frames_fill_their_slices(tmp_path):
+    files = save_series(tmp_path / "ct", SLICES)
+    save_segmentation(tmp_path / "a", files, {"liver": SLICES > 1500})
+    save_segmentation(tmp_path / "b", files, {"spleen": SLICES < 100})
+    (tmp_path / "DICOMDIR").touch()
+    found = fewscan.check("segment", tmp_path / "DICOMDIR").summary
+    assert found["Classes"].startswith("liver (1) in 1 scan, spleen (2) in 1 scan;")
+    fine = [(-10, 20, z) for z in range(-1, 17)]
+    save_series(tmp_path / "fine", SLICES.repeat(3, axis=0), fine, series=2, SliceThickness=1)
+    scan = fewscan.read(tmp_path / "fine")
+    assert np.array_equal(read_mask(tmp_path / "a").on(scan.grid, ""), scan.voxels[0] > 1500)
+
+
+def test_a_column_of_patients_never_means_file_names(tmp_path):
+    for number, patient in enumerate("312", start=1):
+        save(tmp_path / "scans" / f"{number:08}", SLICES[number], modality="DX", patient=patient)
+    (tmp_path / "labels.csv").write_text("Patient ID,finding\n1,yes\n2,no\n3,\n")
+    fewscan.check(
+        "classify", tmp_path / "scans", labels=tmp_path / "labels.csv", output=tmp_path / "c"
+    )
+    assert "00000001,3,,train,0" in (tmp_path / "c" / "scans.csv").read_text()
+    (tmp_path / "labels.csv").write_text("id,finding\n1,yes\n2,no\n3,\n")
+    with pytest.raises(InputError, match="could mean"):
+        fewscan.check("classify", tmp_path / "scans", labels=tmp_path / "labels.csv")

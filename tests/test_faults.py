@@ -245,3 +245,10 @@ def test_check_names_what_is_odd_without_pytorch(rings, tmp_path):
         assert expected in done.stderr
     assert (tmp_path / "out" / "check.html").read_text().count('class="viewer"') == 19
     assert run(*arguments, "-o", tmp_path / "out").returncode == 2
+
+
+def test_a_dicom_result_never_replaces_its_source(ring_model, tmp_path):
+    (path,) = save_series(tmp_path / "dicom", np.ones((1, 48, 48), np.int16), spacing=(1.5, 1.5))
+    path.rename(tmp_path / "dicom" / "x.dcm")
+    with pytest.raises(InputError, match="would replace"):
+        fewscan.predict(ring_model, tmp_path / "dicom", output=tmp_path, overwrite=True)

@@ -215,3 +215,15 @@ def test_masks_beside_or_apart_from_their_scans(mask, tmp_path):
     (tmp_path / "Thumbs.db").write_bytes(b"x")
     assert list(fewscan.find(tmp_path)) == [f"eye {number}.png" for number in range(3)]
     assert fewscan.check("segment", tmp_path).summary["Training"] == "2 labelled and 1 unlabelled"
+
+
+def test_parts_of_a_mask_are_joined_and_none_goes_to_another_site(tmp_path):
+    image, mask = (array[..., 0] for array in phantom(0, (48, 48, 1)))
+    files = {"a/1": image, "a/1_mask": mask == 1, "a/1_mask_1": 2 * (mask == 2), "b/2": image + 1}
+    for name, values in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(values.astype(np.uint16)).save(tmp_path / f"{name}.png")
+    assert "Label 2 in 1 scan" in fewscan.check("segment", tmp_path).summary["Classes"]
+    Image.fromarray(mask).save(tmp_path / "a" / "2_mask.png")
+    with pytest.raises(InputError, match=r"2_mask\.png: this mask has no scan"):
+        fewscan.check("segment", tmp_path)

@@ -149,3 +149,31 @@ def test_a_model_learns_from_one_labelled_slice_a_scan(tmp_path):
         assert {row["class"] for row in csv.DictReader(file)} == {"1", "2"}
     whole = rings(np.random.default_rng(6))[1]
     assert (model.predict(tmp_path / "scans" / "phantom_006.nii.gz")[whole > 0] > 0).mean() > 0.6
+
+
+@pytest.mark.parametrize("background", [(68, 1, 84), (255, 255, 255)])
+def test_the_background_colour_is_one_for_all_masks(background, tmp_path):
+    colours = np.array([background, (253, 231, 36)], np.uint8)
+    for folder in ("truth", "results"):
+        (tmp_path / folder).mkdir()
+    for number, rows in enumerate((30, 4, 6, 0)):
+        mask = (np.indices((40, 40))[0] < rows).astype(np.uint8)
+        Image.fromarray(colours[mask]).save(tmp_path / "truth" / f"{number}.png")
+        Image.fromarray(mask).save(tmp_path / "results" / f"{number}.png")
+    assert (
+        fewscan.evaluate(tmp_path / "results", labels=tmp_path / "truth")["scores"][0]["value"] == 1
+    )
+
+
+def test_a_palette_beside_a_dataset_json_keeps_its_indices(tmp_path):
+    for folder in ("imagesTr", "labelsTr"):
+        (tmp_path / folder).mkdir()
+    image, mask = (a[..., 0] for a in rings(np.random.default_rng(0), (64, 64, 1)))
+    Image.fromarray(image.astype(np.uint16)).save(tmp_path / "imagesTr" / "a_0000.png")
+    picture = Image.fromarray(mask)
+    picture.putpalette([0, 0, 0, 200, 0, 0, 0, 200, 0])
+    picture.save(tmp_path / "labelsTr" / "a.png")
+    (tmp_path / "dataset.json").write_text(
+        '{"labels": {"background": "0", "cell": 1, "ignore": 2}}'
+    )
+    assert fewscan.check("segment", tmp_path).summary["Classes"].startswith("cell (1) in 1 scan;")

@@ -41,7 +41,10 @@ def test_a_search_resumes_never_predicts_a_test_scan_and_gives_a_plan(spots, tmp
     best = max(trials, key=lambda t: (float(t["accuracy"]), float(t["log-likelihood"])))
     model = classify_on(spots, tmp_path / "model", plan=plan, steps=6)
     assert list(model.description.network.hidden) == json.loads(best["network.hidden"])
-    assert "settings were tuned on some of them, so" in (tmp_path / "model" / "metrics.json").read_text()
+    assert (
+        "settings were tuned on some of them, so"
+        in (tmp_path / "model" / "metrics.json").read_text()
+    )
     ranking = json.loads((tmp_path / "model" / "metrics.json").read_text())["ranking"]
     assert ranking["log-likelihood"] == pytest.approx(float(best["log-likelihood"]), abs=1e-5)
 

@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from fewscan.cohort.names import MASK_WORDS, plain_name, without_mask_ending
+from fewscan.cohort.mixed import joined_by_scan, masks_among, remark_on_doubts
 from fewscan.errors import InputError, some
 from fewscan.io.formats import image_suffix, is_dicom, without_suffix
 from fewscan.io.layouts import layout_of
-from fewscan.io.masks import is_segmentation
 from fewscan.io.origin import Origin
 from fewscan.progress import warn_once
 
@@ -24,12 +23,13 @@ _INBREAST = re.compile(r"(\d+)_([0-9a-f]{16})_MG_")
 
 def find_images(root: Path, *, skip: Iterable[Path] = (), may_be_empty: bool = False) -> Images:
     """The scans in or below `root`, without any masks that lie among them."""
-    layout = layout_of(root)
+    layout = layout_of(root := _top(root))
     if layout and layout.scans is not None:
         found = layout.scans
     else:
         every = every_image(root, skip=skip)
-        masks = _masks_among(every) if root.is_dir() else {}
+        masks = masks_among(every) if root.is_dir() else {}
+        remark_on_doubts(root, every, masks)
         found = _with_folders({name: own for name, own in every.items() if name not in masks})
     if not found and not may_be_empty:
         raise InputError(
@@ -41,11 +41,12 @@ def find_images(root: Path, *, skip: Iterable[Path] = (), may_be_empty: bool = F
 
 def find_masks(root: Path, scans: Path | None = None, *, skip: Iterable[Path] = ()) -> Images:
     """The masks in `root`, which may also hold scans, or be the folder of `scans` itself."""
+    root, scans = _top(root), scans and _top(scans)
     if (layout := layout_of(root)) and layout.scans is not None:
         return layout.masks
     is_shared = scans is not None and root.resolve() == scans.resolve()
     every = every_image(root, skip=[*skip, *filter(None, [scans])])
-    masks = _masks_among(every)
+    masks = masks_among(every)
     for name, origin in every.items():
         if origin.part == "image":
             from fewscan.io.hdf5 import arrays_in
@@ -53,19 +54,18 @@ def find_masks(root: Path, scans: Path | None = None, *, skip: Iterable[Path] = 
             if "label" in arrays_in(origin.path):
                 masks[name] = replace(origin, part="label")
     if is_shared or any(o.drawn_on and not o.is_drawing for o in masks.values()):
-        return masks
+        return joined_by_scan(masks)
     has_drawings = any(origin.is_drawing for origin in masks.values())
     rest = {
         n: o for n, o in every.items() if o.part != "image" and not (has_drawings and o.is_dicom)
     }
-    return rest | masks
+    return joined_by_scan(rest | masks)
 
 
 def every_image(root: Path, *, skip: Iterable[Path] = ()) -> Images:
     """Scans and masks alike. Hidden files and other kinds of file are passed over."""
     if not root.exists():
         raise InputError(f"{root}: there is no such file or folder. Check the path.")
-    root = root.parent if root.name.upper() == "DICOMDIR" else root
     layout, top = layout_of(root), root if root.is_dir() else root.parent
     folders = [root / name for name in layout.folders] if layout else []
     paths = [p for each in folders or [root] for p in _walk(each, skip)] if root == top else [root]
@@ -89,7 +89,7 @@ def every_image(root: Path, *, skip: Iterable[Path] = ()) -> Images:
 
 def locate(path: Path) -> Origin:
     """The one image that a file or a folder holds."""
-    found = find_images(path) if path.is_dir() or path.name == "DICOMDIR" else every_image(path)
+    found = find_images(path) if _top(path).is_dir() else every_image(path)
     if len(found) > 1:
         raise InputError(
             f"{path}: it holds {len(found)} scans ({some(found)}). Give one of them; "
@@ -106,6 +106,10 @@ def as_named(name: str, origin: Origin | None = None) -> Origin:
     if found := _INBREAST.match(PurePosixPath(name).name):
         return replace(origin, patient=found[2], aliases=(found[1], *origin.aliases))
     return origin
+
+
+def _top(path: Path) -> Path:
+    return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
 
 
 def _with_folders(images: Images) -> Images:
@@ -126,37 +130,6 @@ def _origin(path: Path) -> Origin | None:
     from fewscan.io.hdf5 import arrays_in
 
     return next((Origin(path, part=name) for name in arrays_in(path)), None)
-
-
-def _masks_among(images: Mapping[str, Origin]) -> Images:
-    """Segmentations; and files named or filed as masks, if any of those has its scan here."""
-    paths = {name: PurePosixPath(plain_name(name)) for name in images}
-    likely = {
-        name
-        for name, path in paths.items()
-        if is_segmentation(images[name])
-        or without_mask_ending(name) != str(path)
-        or any(re.fullmatch(MASK_WORDS, part) for part in path.parts)
-    }
-    by_stem, by_folder = defaultdict(list), defaultdict(list)
-    for name in images.keys() - likely:
-        by_stem[paths[name].name].append(name)
-        by_folder[paths[name].parent].append(name)
-    masks = {}
-    for name in sorted(likely):
-        path, origin = paths[name], images[name]
-        bare = PurePosixPath(without_mask_ending(name))
-        scans = by_stem[bare.name]
-        if len(scans) > 1:  # the one that shares most folders with it
-            shared = {s: len(set(paths[s].parts[:-1]) & set(path.parts[:-1])) for s in scans}
-            scans = [scan for scan in scans if shared[scan] == max(shared.values())]
-        if not scans and re.fullmatch(MASK_WORDS, bare.name):
-            scans = by_folder[path.parent]
-        is_sure = len(scans) == 1 and not origin.drawn_on
-        masks[name] = replace(origin, drawn_on=tuple(scans)) if is_sure else origin
-    if any(origin.drawn_on and not origin.is_drawing for origin in masks.values()):
-        return masks
-    return {name: origin for name, origin in masks.items() if is_segmentation(origin)}
 
 
 def _walk(root: Path, skip: Iterable[Path]) -> Iterator[Path]:

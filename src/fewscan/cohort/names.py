@@ -8,10 +8,10 @@ from pathlib import Path
 
 from fewscan.errors import InputError, Problems, some
 from fewscan.io.formats import without_suffix
-from fewscan.io.origin import Origin
+from fewscan.io.origin import Alias, Origin
 
 MASK_WORDS = r"masks?|gt|segs?|segmentations?|labels?"
-_MASK_ENDING = re.compile(rf"(?<=[^/])[-_. ](?:{MASK_WORDS})$")
+_MASK_ENDING = re.compile(rf"(?<=[^/])[-_. ](?:{MASK_WORDS})(?:[-_ ]\d{{1,2}})?$")
 
 
 def name_clashes(images: Mapping[str, Origin]) -> list[str]:
@@ -32,7 +32,7 @@ class NameIndex:
 
     Extension, letter case and the kind of slash do not count. Failing an exact match, leading
     folders may be missing on one side, and then leading zeros, which spreadsheets drop. Given
-    each name's origin, its aliases count last.
+    each name's origin, its aliases count last; or first, for an `Alias`.
     """
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -54,12 +54,14 @@ class NameIndex:
     def find(self, given: str, source: object) -> str | None:
         """The scan's name, or None. `source` says where `given` stands, for the error."""
         tails = _tails(plain_name(given))
+        number = without_zeros(tails[0])
+        aliased = self._aliases.get(number, [])
         attempts = [
+            aliased if isinstance(given, Alias) else None,
             self._whole.get(tails[0]),
             self._tails.get(tails[0]),
             *(self._whole.get(tail) for tail in tails[1:]),
-            self._numbers.get(without_zeros(tails[0])),
-            self._aliases.get(without_zeros(tails[0])),
+            sorted({*self._numbers.get(number, ()), *aliased}),
         ]
         matches = next(filter(None, attempts), None)
         if matches and len(matches) > 1:

@@ -15,7 +15,8 @@ from fewscan.io.formats import image_suffix, without_suffix
 from fewscan.io.origin import Origin
 from fewscan.io.outputs import read_json
 
-_NNUNET_FOLDERS = ("imagesTr", "labelsTr", "imagesTs", "labelsTs")
+_NNUNET_SPLITS = {"Tr": "", "Va": "val", "Ts": "test"}
+_NNUNET_FOLDERS = [kind + end for end in _NNUNET_SPLITS for kind in ("images", "labels")]
 _SPLITS = ("train", "val", "test")
 
 
@@ -88,7 +89,10 @@ def _nnunet(root: Path) -> Layout | None:
     if not (top / "dataset.json").is_file() or not (top / "imagesTr").is_dir():
         return None
     content = read_json(top / "dataset.json")
-    pairs = [(k, v) if isinstance(v, str) else (v, k) for k, v in content.get("labels", {}).items()]
+    pairs = [
+        (k, v) if k.isdigit() and isinstance(v, str) else (v, k)
+        for k, v in content.get("labels", {}).items()
+    ]
     names = {int(value): name for value, name in pairs if not isinstance(value, list)}
     ignore = next((value for value, name in names.items() if name == "ignore"), None)
     names = {value: name for value, name in names.items() if value not in (0, ignore)}
@@ -97,12 +101,12 @@ def _nnunet(root: Path) -> Layout | None:
     for folder in [root] if is_part else [root / name for name in _NNUNET_FOLDERS]:
         files = _files(folder, root)
         if folder.resolve().name.startswith("labels"):
-            masks |= {re.sub(r"^labels(?=T./)", "images", n): o for n, o in files.items()}
+            masks |= {re.sub(r"^labels(?=../)", "images", n): o for n, o in files.items()}
         else:
             # A colour picture holds its three channels in one file.
             count = len(channels) if any("_0001." in name for name in files) else 1
             own = with_channels_joined(files, count)
-            split = "test" * (not is_part and folder.name == "imagesTs")
+            split = "" if is_part else _NNUNET_SPLITS[folder.name[-2:]]
             scans |= {name: replace(origin, split=split) for name, origin in own.items()}
     name = "nnU-Net" if "channel_names" in content else "Decathlon"
     return Layout(name, (), scans, masks, names=names, ignore=ignore)

@@ -1,6 +1,7 @@
 """One value for each named structure, whatever number each file happens to give it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -9,7 +10,7 @@ from pathlib import Path
 from fewscan.errors import InputError, some, unknown
 from fewscan.io.formats import is_colour_name
 from fewscan.io.layouts import layout_of
-from fewscan.io.masks import Labelling, may_have_names, read_mask
+from fewscan.io.masks import Labelling, Mask, may_have_names, read_mask
 from fewscan.io.origin import Origin
 from fewscan.parallel import try_files
 
@@ -27,10 +28,20 @@ class Legend:
     def read(self, origin: Origin, spacing: Sequence[float] | None = None) -> Labelling:
         mask = read_mask(origin, spacing)
         values = {_key(name): value for value, name in self.names.items()}
-        known = {
-            old: values[_key(name)] for old, name in mask.names.items() if _key(name) in values
-        }
-        return mask.relabelled(known) if mask.names else mask
+        if names := self._counting(mask.names):
+            return mask.relabelled(
+                {v: values[_key(n)] for v, n in names.items() if _key(n) in values}
+            )
+        background = self.names.get(0, "")
+        if isinstance(mask, Mask) and re.fullmatch(r"#(..)\1\1", background):
+            # A mask of that grey alone has no colours to go by.
+            return replace(mask, layers=mask.layers * (mask.layers != int(background[-2:], 16)))
+        return mask
+
+    def _counting(self, names: dict[int, str]) -> dict[int, str]:
+        """Where the values have names already, a palette's colours are mere decoration."""
+        is_named = not all(map(is_colour_name, self.names.values()))
+        return {} if is_named and all(map(is_colour_name, names.values())) else names
 
     def title(self, value: int) -> str:
         return f"{self.names[value]} ({value})" if value in self.names else f"Label {value}"
@@ -44,6 +55,7 @@ class Legend:
         """
         masks = list(masks)
         named, _ = try_files(_names_in, masks, "Reading the segments' names")  # errors come later
+        named = {origin: self._counting(own) for origin, own in named.items()}
         is_number = re.fullmatch(r"\d+", str(ignore))
         skipped = [] if ignore is None or is_number else [str(ignore)]
         found = {_key(name): name for own in named.values() for name in own.values()}
@@ -52,13 +64,17 @@ class Legend:
                 raise InputError(f"These masks have no named segments, so none is '{name}'.")
             raise unknown("segment called", name, found.values())
         chosen = set(map(_key, (*wanted, *skipped))) if wanted or self.is_closed else set(found)
-        names, values = dict(self.names), {_key(name): v for v, name in self.names.items()}
-        renumbered = []
+        # Without black, each file takes its commonest colour for the background. Most are right.
+        guesses = Counter(own.get(0, "") for own in named.values() if own).most_common(1)
+        background = guesses[0][0] if guesses else ""
+        names = dict(self.names) or ({0: background} if background else {})
+        values, renumbered = {_key(name): value for value, name in names.items()}, []
+        taken = {0, self.ignore, int(is_number[0]) if is_number else None}
         for origin, own in named.items():
             for value, name in own.items():
                 if _key(name) in chosen and _key(name) not in values:
-                    free = next(n for n in count(1) if n not in names and n not in own)
-                    values[_key(name)] = free if value in names else value
+                    free = next(n for n in count(1) if n not in {*names, *own, *taken})
+                    values[_key(name)] = free if value in names or not value else value
                     names[values[_key(name)]] = name
                 if values.get(_key(name), value) != value and not is_colour_name(name):
                     renumbered.append(origin)

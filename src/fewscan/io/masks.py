@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fewscan.io.dicom.drawings import Drawing
 
 MOST_CLASSES = 200
-Labelling: TypeAlias = "Mask | Drawing"
+Labelling: TypeAlias = "Mask | Drawing | Parts"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,39 @@ class Mask:
         return aligned(self.values, self.grid, grid, (self.origin, partner), resample=is_slicers)
 
 
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """One scan's mask, from a file for each structure or lesion."""
+
+    parts: Sequence[Labelling]
+    origin: Origin
+
+    @classmethod
+    def of(cls, parts: Sequence[Labelling], origin: Origin) -> "Parts":
+        """Each file numbers its own segments, so a name gets one value in all."""
+        names = list(dict.fromkeys(name for part in parts for name in part.names.values()))
+        numbered = ({old: names.index(n) + 1 for old, n in part.names.items()} for part in parts)
+        pairs = zip(parts, numbered, strict=True)
+        return cls([part.relabelled(own) if own else part for part, own in pairs], origin)
+
+    @property
+    def grid(self) -> Grid | None:
+        return self.parts[0].grid
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {value: name for part in self.parts for value, name in part.names.items()}
+
+    def relabelled(self, values: dict[int, int]) -> "Parts":
+        own = ({old: new for old, new in values.items() if old in p.names} for p in self.parts)
+        return replace(self, parts=[p.relabelled(v) for p, v in zip(self.parts, own, strict=True)])
+
+    def on(self, grid: Grid, partner: object) -> np.ndarray:
+        laid = (part.on(grid, partner) for part in self.parts)
+        pieces = [Piece(v, (), own == v) for own in laid for v in np.unique(own[own > 0]).tolist()]
+        return painted(pieces, grid.shape, self.names, self.origin)
+
+
 def is_segmentation(origin: Origin) -> bool:
     """Whether its format holds labels, and never a scan."""
     return origin.is_drawing or origin.path.name.lower().endswith(".seg.nrrd")
@@ -63,6 +96,9 @@ def may_have_names(origin: Origin) -> bool:
 
 
 def read_mask(origin: Origin, spacing: Sequence[float] | None = None) -> Labelling:
+    if origin.several and (origin.is_drawing or not origin.is_dicom):
+        files = (replace(origin, path=path, several=()) for path in origin.several)
+        return Parts.of([read_mask(file, spacing) for file in files], origin)
     if origin.is_drawing:
         from fewscan.io.dicom.drawings import read_drawing
 

@@ -37,6 +37,10 @@ class Origin:
         return self.several or (self.path,)
 
 
+class Alias(str):
+    """A table's name for a scan that is, by its heading, an ID and no file's name."""
+
+
 def known_patient(text: str) -> str:
     """Blank for what anonymisers put in every patient's place."""
     return "" if _NOBODY.fullmatch(text) else text

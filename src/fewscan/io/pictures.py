@@ -75,7 +75,7 @@ def read_labels(path: Path) -> tuple[np.ndarray, dict[int, str]] | None:
     values = _colour_values(found, sizes) if indices is None else indices.ravel()[first]
     if found[0] == 0 < values[0]:  # black is the background, wherever the palette has it
         values = np.where(found, np.where(values, values, values[0]), 0)
-    names = {int(v): f"#{code:06x}" for v, code in zip(values, found, strict=True) if v}
+    names = {int(v): f"#{code:06x}" for v, code in zip(values, found, strict=True) if code}
     return values[inverse].reshape(*codes.shape, 1).astype(np.uint8), names
 
 

@@ -47,7 +47,7 @@ def painted(
         values[piece.box][piece.inside] = piece.value
     if covered:
         warn_once(
-            f"{source}: smaller segments overlap {some(names[value] for value in sorted(covered))}"
+            f"{source}: smaller segments overlap {some(names.get(v, v) for v in sorted(covered))}"
             ", and take those voxels. --target chooses the segments that count."
         )
     return values

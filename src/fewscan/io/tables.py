@@ -8,6 +8,9 @@ from pathlib import Path
 from fewscan.errors import InputError
 from fewscan.io.cells import FORMULA_STARTS, SPREADSHEETS, readings
 from fewscan.io.layouts import layout_of
+from fewscan.io.origin import Alias
+
+_ID_HEADING = r"patient|subject|accession|.*uid$"
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ def _rows(
             )
         texts = [_as_typed(cell) for cell in row] + [""] * len(names)
         cells = {name: texts[at] for name, at in places.items()}
+        if re.match(_ID_HEADING, found.get("image", "")):
+            cells["image"] = Alias(cells["image"])
         if any(cells.values()) and _places(row, columns) != places:  # a repeated header is no row
             others = {name: texts[at] for at, name in enumerate(names) if at not in places.values()}
             table.append(Row(line, cells, others, found))

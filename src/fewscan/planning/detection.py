@@ -93,8 +93,8 @@ def _plan_training(draft: Draft, effort: str, axes: int, ct: bool) -> None:
         max(math.ceil(side / 2), side - own) for side, own in zip(tile, crop, strict=False)
     )
     draft.decide("inference.stride", stride, reason)
-    views = ((), (1, 2)) if effort == "thorough" else ((),)
-    draft.decide("inference.views", views, "A second view doubles the time of a prediction.")
+    views = ((), (1,), (2,), (1, 2)) if axes == 2 else ((), (0, 1, 2))
+    draft.decide("inference.views", views, "Mirrored views disagree on noise, not on lesions.")
 
 
 def _round(length: float) -> float:

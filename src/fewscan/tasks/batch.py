@@ -1,16 +1,13 @@
 """Predicting a folder of scans, whatever the task. A stopped run carries on when repeated."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
-
-from pydantic import BaseModel, ValidationError
 
 from fewscan.cohort.familiar import doubts_of
 from fewscan.cohort.files import Images, find_images
@@ -20,15 +17,14 @@ from fewscan.cohort.series import Exams
 from fewscan.errors import InputError, some
 from fewscan.io.formats import read_scan, without_suffix
 from fewscan.io.layouts import with_channels_joined
-from fewscan.io.origin import Origin, stamp
 from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv
 from fewscan.io.scan import Scan
 from fewscan.progress import log, progress_bar
+from fewscan.tasks.journal import Journal, Result, Row
 from fewscan.tasks.results import RECORD, Known, Prediction, relative_path
 
 DICOM, REVIEW = "dicom", "review.csv"
 _WORK = ".predicting"
-Row = dict[str, Any]
 
 
 class Predictor(Protocol):
@@ -38,31 +34,6 @@ class Predictor(Protocol):
 
     @property
     def description(self) -> Any: ...
-
-
-class Result(BaseModel):
-    """What one exam gave. Files are named relative to the results' folder."""
-
-    rows: list[Row]
-    confidence: float
-    mask: str = ""
-    extras: list[str] = []
-    """Further files, each below a folder of its kind."""
-    warnings: list[str] = []
-    taught: bool = False
-
-    @property
-    def files(self) -> list[str]:
-        return [*filter(None, [self.mask]), *self.extras]
-
-
-class _Entry(BaseModel):
-    """A line of the journal."""
-
-    name: str
-    inputs: str
-    """The digest of the model, the options and the state of the exam's files."""
-    result: Result
 
 
 @dataclass
@@ -79,6 +50,8 @@ class Job:
     options: object = None
     record: dict[str, Any] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
+    extras: list[str] = field(default_factory=list)
+    """As `planned`, for further files."""
 
 
 def scans_for(model: Predictor, scans: Path) -> Images:
@@ -99,11 +72,8 @@ def run_job(
     overwrite: bool,
     spacing: tuple[float, ...] | None,
 ) -> Prediction:
-    inputs = {
-        name: _digest(model.digest, job.options, spacing, [_state(each) for each in origins])
-        for name, origins in job.exams.items()
-    }
-    previous, done = Prediction.find(output), _journal(output, inputs)
+    previous = Prediction.find(output)
+    job.extras += [_dicom_name(n) for n, origins in job.exams.items() if origins[0].is_dicom]
     _check(job, scans, output, previous, overwrite=overwrite or _is_stopped(output, model))
     earlier = previous.files if previous else set()
     record = Prediction(
@@ -114,22 +84,24 @@ def run_job(
         failed=dict(job.failed),
         known={name: Known.of(origins[0]) for name, origins in job.exams.items()},
         earlier=tuple(sorted({*earlier, *job.planned})),
+        maps=tuple(sorted({*(previous.maps if previous else ()), *job.extras})),
         **job.record,
     )
     # Earlier results stay whole until the new ones are.
     folder = output / _WORK / "results" if previous and previous.written else output
-    results = {n: r for n, r in done.items() if all((folder / f).exists() for f in r.files)}
+    journal = Journal(
+        output / _WORK / "journal", folder, job.exams, (model.digest, job.options, spacing)
+    )
+    results = journal.finished()
     with claim(output):
         (output / _WORK).mkdir(exist_ok=True)
         (output / _WORK / model.digest).touch()
         if folder == output:
             record.save(output)  # so that, after a kill, the files are known to be fewscan's
         due = {name: origins for name, origins in job.exams.items() if name not in results}
-        with (output / _WORK / "journal").open("a", encoding="utf-8") as journal:
-            for name, result in _predicted(model, job, due, spacing, folder, record.failed):
-                results[name] = result
-                entry = _Entry(name=name, inputs=inputs[name], result=result)
-                print(f"\n{entry.model_dump_json()}", end="", file=journal, flush=True)
+        for name, result in _predicted(model, job, due, spacing, folder, record.failed):
+            results[name] = result
+            journal.add(name, result)
         if results:
             results = {name: results[name] for name in job.exams if name in results}
             _publish(job, results, record, previous, folder, output)
@@ -148,7 +120,7 @@ def run_job(
 @contextmanager
 def as_dicom(result: Result, name: str, folder: Path) -> Iterator[Path]:
     """The path for a result's DICOM form. Source files too faulty for one cost only that."""
-    file = f"{DICOM}/{without_suffix(name)}.dcm"
+    file = _dicom_name(name)
     try:
         yield folder / file
         result.extras.append(file)
@@ -160,36 +132,23 @@ def _check(
     job: Job, scans: Path, output: Path, previous: Prediction | None, *, overwrite: bool
 ) -> None:
     files = [path for origins in job.exams.values() for each in origins for path in each.files]
-    protect_inputs((output / name for name in job.planned), [scans, *files])
+    planned = [*job.planned, *job.extras, *[REVIEW] * (not previous)]
+    protect_inputs((output / name for name in planned), [scans, *files])
     check_output(output, overwrite=overwrite)
-    ours = previous.files if previous else set()
-    if foreign := [name for name in job.planned if name not in ours and (output / name).exists()]:
+    ours = {*previous.files, *previous.maps} if previous else set()
+    if foreign := [name for name in planned if name not in ours and (output / name).exists()]:
         raise InputError(
             f"{output}: fewscan did not write {some(foreign)}, so it will not replace them. "
             "Choose another folder."
         )
 
 
+def _dicom_name(name: str) -> str:
+    return f"{DICOM}/{without_suffix(name)}.dcm"
+
+
 def _is_stopped(output: Path, model: Predictor) -> bool:
     return (output / _WORK / model.digest).exists()
-
-
-def _state(origin: Origin) -> object:
-    return origin.part, [stamp(path) for path in origin.files if path.exists()]
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _journal(output: Path, inputs: Mapping[str, str]) -> dict[str, Result]:
-    """What a stopped run finished, as far as nothing has changed since."""
-    path, entries = output / _WORK / "journal", {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValidationError):  # the line that was cut short
-            entry = _Entry.model_validate_json(line)
-            entries[entry.name] = entry
-    return {name: e.result for name, e in entries.items() if e.inputs == inputs.get(name)}
 
 
 def _predicted(

@@ -15,10 +15,11 @@ from fewscan.cohort.fingerprint import measure_scan
 from fewscan.errors import InputError
 from fewscan.io.formats import check_scan, read_scan
 from fewscan.io.orientation import Orientation
+from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid, Scan, as_spacing, three_axes
 from fewscan.planning.settings import Intake
 
-Source = str | PathLike[str] | Scan | np.ndarray
+Source = str | PathLike[str] | Origin | Scan | np.ndarray
 
 
 def as_scan(
@@ -40,7 +41,8 @@ def as_scan(
         scan, source = _from_array(given, shape, affine, settings), "The array"
         scan = replace(scan, colour=colour)
     else:
-        scan = given if isinstance(given, Scan) else read_scan(locate(Path(given)))
+        given = given if isinstance(given, Origin | Scan) else locate(Path(given))
+        scan = given if isinstance(given, Scan) else read_scan(given)
         source = "The scan" if isinstance(given, Scan) else str(given)
         shape = scan.grid.shape[: 2 if scan.grid.shape[2] == 1 else 3]
     scan = replace(scan, grid=scan.grid.with_spacing(as_spacing(spacing)))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from pydicom import Dataset
@@ -92,16 +93,27 @@ def read_as_scan(origin: Origin) -> Scan:
 
 
 def _frames(drawing: Drawing, grid: Grid) -> Iterator[Piece]:
-    dataset = drawing.dataset
-    half = dataset.get("MaximumFractionalValue", 1) / 2
-    for frame, stored in zip(frames_of(dataset), stored_values(dataset), strict=True):
+    dataset, frames = drawing.dataset, frames_of(drawing.dataset)
+    half, thickness = dataset.get("MaximumFractionalValue", 1) / 2, _thickness(frames)
+    for frame, stored in zip(frames, stored_values(dataset), strict=True):
         is_map = dataset.SegmentationType == "LABELMAP"
         plane = stored if is_map else stored >= half
         if plane.any():
             axis, level, placed = _placed(frame, plane, grid)
             own = frame.get("SegmentIdentificationSequence", "ReferencedSegmentNumber")
-            for number in np.unique(placed[placed > 0]).tolist():
-                yield Piece.on_slice(number if is_map else own or 1, axis, level, placed == number)
+            covered = max(1, round(thickness / grid.spacing[axis]))
+            levels = range(grid.shape[axis])[
+                max(0, level - covered // 2) : level + (covered + 1) // 2
+            ]
+            for number, at in product(np.unique(placed[placed > 0]).tolist(), levels):
+                yield Piece.on_slice(number if is_map else own or 1, axis, at, placed == number)
+
+
+def _thickness(frames: list[Frame]) -> float:
+    """A frame may cover several of a finer scan's slices, but never its neighbour's."""
+    affines = [affine for frame in frames if (affine := frame.affine()) is not None]
+    gaps = np.diff(np.unique([round(each[:3, 2] @ each[:3, 3], 2) for each in affines]))
+    return min(frames[0].thickness or 0, gaps.min()) if len(gaps) else 0.0
 
 
 def _placed(frame: Frame, plane: np.ndarray, grid: Grid) -> tuple[int, int, np.ndarray]:

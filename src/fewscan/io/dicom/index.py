@@ -75,13 +75,16 @@ def index_files(root: Path, paths: Sequence[Path]) -> tuple[dict[str, Origin], d
 
 
 def _series(files: Sequence[_File]) -> Iterator[list[list[_File]]]:
-    """Each series' stacks. Folders are joined unless they repeat a position, as copies do."""
+    """Each series' stacks. Folders of one study are joined unless they repeat a position."""
     series: dict[tuple[str, str], dict[Path, list[_File]]] = defaultdict(lambda: defaultdict(list))
     for file in (file for file in files if file.kind == "slice"):
-        series[file.patient, file.series][file.path.parent].append(file)
+        series[file.patient, file.series or file.study][file.path.parent].append(file)
     for folders in series.values():
         positions = [{file.position for file in own} for own in folders.values()]
         are_parts = sum(map(len, positions)) == len(set().union(*positions))
+        are_parts &= bool(
+            set.intersection(*({file.study for file in own} for own in folders.values()))
+        )
         joined = [file for own in folders.values() for file in own]
         for slices in [joined] if are_parts else folders.values():
             yield _stacks(slices)
@@ -161,12 +164,15 @@ def _kind(dataset: Dataset) -> Kind:
         return "result" if dataset.get("Manufacturer") == "fewscan" else "drawing"
     if "Rows" not in dataset or modality in _NOT_SCANS or storage in _NOT_SCANS:
         return "damaged" if "Image Storage" in storage else "other"
-    if _SCOUT.search(f"{dataset.get('ImageType')} {dataset.get('SeriesDescription')}"):
+    is_projection, kinds = modality in PROJECTIONS, str(dataset.get("ImageType"))
+    if not is_projection and _SCOUT.search(f"{kinds} {dataset.get('SeriesDescription')}"):
         return "scout"
     placed = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-    if all(map(dataset.get, placed)) and frame_count(dataset) == 1 and modality not in PROJECTIONS:
+    is_single = frame_count(dataset) == 1 and "PerFrameFunctionalGroupsSequence" not in dataset
+    if all(map(dataset.get, placed)) and is_single and not is_projection:
         return "slice"
-    return "capture" if "Secondary Capture" in storage else "image"
+    is_page = is_single and modality in ("CT", "MR", "PT") and "DERIVED" in kinds
+    return "capture" if is_page or "Secondary Capture" in storage else "image"
 
 
 def _references(dataset: Dataset) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Results as DICOM objects that refer to their source images, and join their study."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,10 +21,13 @@ from fewscan.version import __version__
 
 _DESCRIPTION = "fewscan algorithm output: for research, not diagnosis"
 _SCHEME = "99FEWSCAN"  # private: the user's own words have no standard codes
-_MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("StudyID", "StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
-)
+_MAY_BE_EMPTY = {
+    **dict.fromkeys(("PatientID", "PatientName", "ReferringPhysicianName"), ".*"),
+    **dict.fromkeys(("StudyID", "AccessionNumber"), ".*"),
+    **dict.fromkeys(("PatientBirthDate", "StudyDate"), r"[12]\d{3}(0[1-9]|1[0-2])(0[1-9]|[123]\d)"),
+    "StudyTime": r"[0-2]\d([0-5]\d){0,2}(\.\d+)?",
+    "PatientSex": "[MFO]",
+}
 _DEVICE = "2.25.137453981287345619283746192837465019283"
 
 
@@ -138,10 +142,11 @@ def _write_report(path: Path, images: list[Dataset], groups: Sequence[Any]) -> N
 
 @contextmanager
 def _writing(path: Path, images: Sequence[Dataset]) -> Iterator[list[Dataset]]:
-    """Save what the block makes. Anonymisers delete attributes that may only be emptied."""
+    """Save what the block makes. Anonymisers delete or spoil attributes that may be empty."""
     for image in images:
-        for keyword in _MAY_BE_EMPTY:
-            image.setdefault(keyword, "")
+        for keyword, form in _MAY_BE_EMPTY.items():
+            if keyword not in image or not re.fullmatch(form, str(image.get(keyword) or "")):
+                setattr(image, keyword, "")
     made: list[Dataset] = []
     with warnings.catch_warnings(action="ignore"):  # on the form of the source's own values
         yield made

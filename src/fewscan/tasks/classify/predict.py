@@ -9,7 +9,8 @@ from fewscan.cohort.series import group_exams
 from fewscan.io.formats import result_name, write_like
 from fewscan.io.outputs import protect_inputs
 from fewscan.io.scan import Scan
-from fewscan.tasks.batch import Job, Result, Row, as_dicom, run_job, scans_for
+from fewscan.tasks.batch import Job, as_dicom, run_job, scans_for
+from fewscan.tasks.journal import Result, Row
 from fewscan.tasks.results import TABLE, Prediction
 
 if TYPE_CHECKING:

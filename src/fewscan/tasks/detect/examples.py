@@ -83,7 +83,7 @@ def propose(model: DetectionModel, scans: Sequence[Prepared]) -> list[Candidates
     found = []
     with progress_bar("Seeking candidates", len(scans)) as bar:
         for scan in scans:
-            found.append(model.candidates(model.heat(scan.example.image.open())))
+            found.append(model.candidates(model.heat(scan.example.image.open(), one_view=True)))
             bar.update()
     return found
 

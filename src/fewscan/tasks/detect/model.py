@@ -139,7 +139,7 @@ class DetectionModel(StoredModel):
         image, frame = prepare(scan, self.description.preprocessing, source)
         return clean(image, self.description.preprocessing), frame
 
-    def heat(self, image: np.ndarray) -> np.ndarray:
+    def heat(self, image: np.ndarray, *, one_view: bool = False) -> np.ndarray:
         """(slice, row, column), high at lesions. Background, which is zero, is skipped."""
         settings, run = self.description.preprocessing, torch_runner(self.finder, self.hardware)
         inside = np.asarray(image.any(axis=0) | (not settings.skip_background))
@@ -147,6 +147,7 @@ class DetectionModel(StoredModel):
         if inside.any():
             box = bounding_box(inside)
             tiles = even_tiles(self.description.inference, inside[box].shape, self.finder.stride)
+            tiles = tiles.model_copy(update={"views": ((),)}) if one_view else tiles
             heat[box] = predict_maps(
                 image[:, *box],
                 lambda batch: run(batch)[:, -1:] if batch.any() else np.zeros_like(batch[:, :1]),

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewscan.io.scan import Scan
-from fewscan.tasks.batch import Job, Result, Row, as_dicom, run_job, scans_for
+from fewscan.tasks.batch import Job, as_dicom, run_job, scans_for
+from fewscan.tasks.journal import Result, Row
 from fewscan.tasks.results import DETECTIONS, Prediction
 
 if TYPE_CHECKING:

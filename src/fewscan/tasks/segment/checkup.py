@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 OPTIONS = ("target", "ignore")
 SHOWN = ("layout", "spacing", "normalisation", "crop", "mirror", "keep_largest")
-_PIXELS_A_SECOND = {2: 1.7e6, 3: 1.7e6}  # trained on, on two cores
+_PIXELS_A_SECOND = {2: 1.65e6, 3: 2e6}  # trained on, on two cores
 
 
 def draft(request: Request, dataset: Dataset, effort: str, fixed: Decisions) -> Draft:

@@ -10,7 +10,8 @@ from fewscan.cohort.files import DRAFT, Images
 from fewscan.io.formats import image_suffix, read_scan, result_name, without_suffix, write_like
 from fewscan.io.origin import Origin
 from fewscan.io.scan import Scan
-from fewscan.tasks.batch import Job, Result, Row, as_dicom, run_job, scans_for
+from fewscan.tasks.batch import Job, as_dicom, run_job, scans_for
+from fewscan.tasks.journal import Result, Row
 from fewscan.tasks.results import Prediction
 from fewscan.tasks.segment.conventions import size_unit
 
@@ -68,6 +69,7 @@ def predict(
         ),
         tables=_tables,
         planned=[result_name(name) for name in images],
+        extras=[f"{UNCERTAINTY}/{result_name(name)}" for name in images if uncertainty],
         options=uncertainty,
         record={"classes": model.classes, "legend": model.description.legend},
     )

@@ -1,0 +1,82 @@
+"""What a `predict` has finished, so that a stopped one can carry on."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from fewscan.io.origin import Origin, stamp
+
+Row = dict[str, Any]
+
+
+class Result(BaseModel):
+    """What one exam gave. Files are named relative to the results' folder."""
+
+    rows: list[Row]
+    confidence: float
+    mask: str = ""
+    extras: list[str] = []
+    """Further files, each below a folder of its kind."""
+    warnings: list[str] = []
+    taught: bool = False
+
+    @property
+    def files(self) -> list[str]:
+        return [*filter(None, [self.mask]), *self.extras]
+
+
+class _Entry(BaseModel):
+    """A line of the journal."""
+
+    name: str
+    inputs: str
+    """The digest of the model, the options and the state of the exam's files."""
+    result: Result
+    outputs: str
+    """That of the state of the result's files."""
+
+
+class Journal:
+    """A result counts only while its scan, its files, the model and the options are unchanged."""
+
+    def __init__(
+        self, path: Path, folder: Path, exams: Mapping[str, Sequence[Origin]], run: object
+    ) -> None:
+        self._path, self._folder = path, folder
+        self._inputs = {
+            name: _digest(run, [(origin.part, _state(origin.files)) for origin in origins])
+            for name, origins in exams.items()
+        }
+
+    def finished(self) -> dict[str, Result]:
+        entries = {}
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
+            with suppress(ValidationError):  # the line that was cut short
+                entry = _Entry.model_validate_json(line)
+                entries[entry.name] = entry
+        return {
+            name: entry.result
+            for name, entry in entries.items()
+            if (entry.inputs, entry.outputs) == (self._inputs.get(name), self._files(entry.result))
+        }
+
+    def add(self, name: str, result: Result) -> None:
+        outputs = self._files(result)
+        entry = _Entry(name=name, inputs=self._inputs[name], result=result, outputs=outputs)
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(f"\n{entry.model_dump_json()}")
+
+    def _files(self, result: Result) -> str:
+        return _digest(_state([self._folder / file for file in result.files]))
+
+
+def _state(paths: Sequence[Path]) -> object:
+    return [stamp(path) for path in paths if path.exists()]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
