@@ -4,9 +4,11 @@ import csv
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import time
+import timeit
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -27,17 +29,28 @@ class Cost:
     seconds: float
     gigabytes: float
     """Peak resident memory."""
+    output: str
+
+    @property
+    def printed(self):
+        """The number that the command printed last."""
+        return float(self.output.split()[-1])
 
 
 def timed(*command):
     """Run a Python command line to its end."""
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, command)])
+    process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE)
+    output = process.stdout.read().decode()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"Failed: {' '.join(map(str, command))}")
     bytes_a_unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * bytes_a_unit / 1e9)
+    return Cost(time.perf_counter() - began, usage.ru_maxrss * bytes_a_unit / 1e9, output)
+
+
+def median_seconds(work, repeats=5):
+    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def run_fewscan(*arguments):
@@ -56,17 +69,20 @@ def link_files(source, names, target):
     return target
 
 
-def train_and_score(data, patients, split, work, options):
-    """Train with only the masks of the first `patients` patients, then score one split.
-
-    Returns the training command's cost, and metrics.json's Dice entries.
-    """
+def few_labels(data, patients, split, work):
+    """Folders of the first `patients` patients' masks, and of one split's scans and masks."""
     scans, masks = (data / folder for folder in FOLDERS[data.name])
     rows = rows_of(data / "cases.csv")
     known = [r["case"] for r in rows if r["labelled_at"] and int(r["labelled_at"]) <= patients]
     scored = [row["case"] for row in rows if row["split"] == split]
     labels, new = link_files(masks, known, work / "masks"), link_files(scans, scored, work / "new")
-    truth, cases = link_files(masks, scored, work / "truth"), ("--cases", data / "cases.csv")
+    return labels, new, link_files(masks, scored, work / "truth")
+
+
+def train_and_score(data, patients, split, work, options):
+    """Returns the training command's cost, and metrics.json's Dice entries."""
+    labels, new, truth = few_labels(data, patients, split, work)
+    scans, cases = data / FOLDERS[data.name][0], ("--cases", data / "cases.csv")
     model, results, scores = work / "model", work / "results", work / "scores"
     cost = run_fewscan("train", "segment", scans, "--labels", labels, *cases, "-o", model, *options)
     run_fewscan("predict", model, new, "-o", results)

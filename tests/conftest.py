@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ from fewscan.tasks.segment.phantoms import write_phantoms
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 SMALL = {"crop": (48, 48), "batch": 4}
+if "PYTEST_XDIST_WORKER" in os.environ:  # threads that wait for a shared core are very slow
+    os.environ |= {"LOKY_MAX_CPU_COUNT": "1", "OMP_NUM_THREADS": "1"}
 
 
 def train_on(folder, output, *, steps=12, settings=None, **options):
@@ -52,6 +55,14 @@ def read_mask(path):
 def run(*arguments):
     command = [sys.executable, "-m", "fewscan", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_export_in_passing():
+    """It takes seconds. The tests of the export, and those that run the command, still make it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fewscan.tasks.run.export_beside", lambda folder: None)
+        yield
 
 
 @pytest.fixture(scope="session")

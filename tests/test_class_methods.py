@@ -20,8 +20,9 @@ from fewscan.methods.or_dgn import negative_log_likelihood, smoothed_cross_entro
 from fewscan.methods.probe import choose_blend, fit_linear
 from fewscan.methods.vgg_transfer import focal_loss, squared_error
 from fewscan.metrics.classes import threshold_for
+from fewscan.metrics.grades import score_targets
 from fewscan.networks.build import build_classifier
-from fewscan.networks.heads import log_probabilities, score_targets
+from fewscan.networks.heads import log_probabilities
 from fewscan.networks.inflate import inflate
 from fewscan.planning.classification_settings import ClassificationPlan, Framing, Network, Target
 from fewscan.planning.ridge import fit_ridge
@@ -123,7 +124,7 @@ def test_mraugment_stays_within_its_level_and_treats_slices_alike(level):
 
 def test_nyul_undoes_a_monotone_change_of_scale():
     values, standard = np.random.default_rng(0).gamma(3, size=(1, 100, 100)), np.linspace(0, 1, 11)
-    plain, bent = nyul(values, standard), nyul(40 + 300 * values**0.6, standard)
+    plain, bent = (nyul(each, standard)(each) for each in (values, 40 + 300 * values**0.6))
     assert np.percentile(bent, [1, 10, 50, 90, 99]) == pytest.approx(
         [0, 0.1, 0.5, 0.9, 1], abs=2e-3
     )

@@ -156,7 +156,7 @@ def test_the_command_writes_a_report_in_which_names_stay_text(tmp_path):
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "grade: Quadratic kappa 0.444" in page
     assert "<script>" not in page
-    assert page.count("data:image/svg") == 2
+    assert page.count("data:image/svg") == 2 * 3  # each figure is shown, and is a download
     assert ",'=<script>" in (tmp_path / "out" / "cases.csv").read_text(encoding="utf-8")
 
 

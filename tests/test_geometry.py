@@ -19,7 +19,7 @@ from fewscan.planning.segmentation_settings import Inference, Preprocessing
 from fewscan.planning.settings import Augmentation
 from fewscan.preprocessing.intensity import normalise
 from fewscan.preprocessing.pipeline import prepare
-from fewscan.preprocessing.resample import resize
+from fewscan.preprocessing.resample import resize, resize_to_classes
 
 
 def preprocessing(**changes):
@@ -44,7 +44,8 @@ def test_all_48_ways_to_store_a_scan_reach_the_network_alike_and_come_back(layou
         image, frame = prepare(scan, settings, "scan")
         seen.append(image)
         inside = image[0].astype(np.float32)
-        assert np.mean(frame.leave_classes([1 - inside, inside]) == values) > 0.999
+        back = resize_to_classes([1 - inside, inside], frame.native_shape)
+        assert np.mean(frame.orientation.undo(back) == values) > 0.999
         assert np.mean(frame.enter_classes(values) == (inside > 0.5)) > 0.99
         usual = world_orientation(scan.grid)
         assert world_orientation(Grid(values.shape, usual.affine())) == usual

@@ -15,7 +15,7 @@ from fewscan.io.outputs import check_output
 from fewscan.io.scan import Scan, as_spacing
 from fewscan.progress import log
 from fewscan.report.closing import Reporting
-from fewscan.tasks import task_module
+from fewscan.tasks import loading, task_module
 from fewscan.tasks.arguments import (
     Location,
     Names,
@@ -28,7 +28,8 @@ from fewscan.tasks.arguments import (
     as_request,
     only_given,
 )
-from fewscan.tasks.model_folder import read_description
+from fewscan.tasks.exported import OnnxEngine
+from fewscan.tasks.model_folder import EXPORT
 from fewscan.tasks.request import Request
 from fewscan.tasks.results import Prediction, task_of
 
@@ -193,10 +194,19 @@ def suggest(
 
 
 def load(folder: Location, *, device: str = "auto", threads: int | None = None) -> "Model":
-    """Open a trained model. It needs no network, and runs no code from the folder."""
-    task, content = read_description(Path(folder))
-    model: Model = task_module(task, "model").load(Path(folder), content, device, threads)
-    return model
+    """Open a model's folder, or an exported file. It needs no network, and runs no code from it."""
+    loaded: Model = loading.load(Path(folder), device, threads)
+    return loaded
+
+
+def export(model: Location, *, output: Location | None = None, overwrite: bool = False) -> Path:
+    """Write a model's folder as one ONNX file: by default, `model.onnx` in that folder."""
+    from fewscan.tasks import export as exporting
+
+    path = as_path(output) or Path(model, EXPORT)
+    exporting.export(Path(model), path, overwrite=overwrite)
+    log.info("Exported model: %s", path)
+    return path
 
 
 def predict(
@@ -207,13 +217,20 @@ def predict(
     spacing: Spacing = None,
     uncertainty: bool = False,
     saliency: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
     overwrite: bool = False,
 ) -> Prediction:
     """Write a result for each scan in the file or folder `scans`.
 
     A scan that cannot be used does not stop the others: it is listed in the result's `failed`.
+    `device` and `threads` apply if `model` is a path.
     """
-    loaded = load(model) if isinstance(model, str | PathLike) else model
+    needs_networks = uncertainty or saliency
+    opener = loading.load if needs_networks else loading.load_soonest
+    loaded = opener(Path(model), device, threads) if isinstance(model, str | PathLike) else model
+    if needs_networks and isinstance(loaded.engine, OnnxEngine):
+        raise InputError("An exported model gives no uncertainty or saliency. Use its folder.")
     write = task_module(loaded.task, "predict").predict
     options = only_given(
         spacing=as_spacing(spacing), uncertainty=uncertainty or None, saliency=saliency or None

@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Context, Exit, Option, Typer, echo
 
 import fewscan
 from fewscan.cli import options as o
+from fewscan.cli.teams import as_a_team
 from fewscan.errors import FewscanError
 
 app = Typer(
@@ -105,11 +106,12 @@ def train(
         Path | None, Option("--from", help="Continue this model, with new labels or more effort.")
     ] = None,
     images: o.Images = True,
+    gpus: o.Gpus = 1,
     resume: o.Resume = False,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Train a model. A scan with no label is used as unlabelled data."""
-    with _resumable():
+    with _resumable(), as_a_team(context.params.pop("gpus"), device):
         fewscan.train(**o.for_python(context.params))
 
 
@@ -223,7 +225,7 @@ def suggest(
 @app.command(epilog="Example: fewscan predict model new_scans/ -o results")
 def predict(
     context: Context,
-    model: Annotated[Path, Argument(help="The folder that train wrote.")],
+    model: Annotated[Path, Argument(help="The folder that train wrote, or an ONNX export.")],
     scans: o.Scans,
     output: o.Output,
     spacing: o.Spacing = None,
@@ -235,12 +237,13 @@ def predict(
     ] = False,
     device: o.Device = "auto",
     threads: o.Threads = None,
+    gpus: o.Gpus = 1,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Write a result for each scan."""
-    given = {k: v for k, v in context.params.items() if k not in ("model", "device", "threads")}
-    loaded = fewscan.load(model, device=device, threads=threads)
-    if failed := fewscan.predict(loaded, **o.for_python(given)).failed:
+    with as_a_team(context.params.pop("gpus"), device):
+        failed = fewscan.predict(**o.for_python(context.params)).failed
+    if failed:
         heading = f"{len(failed)} scan(s) failed; the rest were written."
         raise FewscanError("\n  - ".join([heading, *failed.values()]))
 
@@ -277,6 +280,18 @@ def evaluate(
 ) -> None:
     """Score predictions, with 95% intervals by patient."""
     fewscan.evaluate(**o.for_python(context.params))
+
+
+@app.command(epilog="Example: fewscan export model -o heart.onnx")
+def export(
+    model: Annotated[Path, Argument(help="The folder that train wrote.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The file. Default: model.onnx in that folder.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+) -> None:
+    """Write a model as one ONNX file, which predicts without PyTorch."""
+    fewscan.export(model, output=output, overwrite=overwrite)
 
 
 @contextmanager

@@ -65,6 +65,9 @@ Spacing = Annotated[
 ]
 Seed = Annotated[int | None, Option(help="Default 0.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Gpus = Annotated[
+    int, Option(min=1, help="Use this many GPUs; with --device cpu, this many processes.")
+]
 Threads = Annotated[int | None, Option(help="CPU threads. Default: the cores granted.")]
 Encoder = Annotated[str | None, Option(help="A timm model, or none.")]
 Weights = Annotated[

@@ -3,14 +3,20 @@
 import numpy as np
 
 
-def expected_dice(maps: np.ndarray) -> float:
-    """The mean Dice that (classes, ...) probabilities expect of their own best classes."""
-    scores = []
-    for chances in maps[1:]:
-        likely, possible = chances[chances > 0.5], chances[chances > 0.05]
-        if len(possible):
-            scores.append(2 * likely.sum() / (len(likely) + possible.sum()))
-    return float(np.mean(scores)) if scores else 1.0
+def dice_sums(maps: np.ndarray) -> np.ndarray:
+    """(classes, 3), from the foreground's probabilities. The sums of a scan's parts add up."""
+    sums = []
+    for chances in maps:
+        possible = chances[chances > 0.05]
+        likely = possible[possible > 0.5]
+        sums.append((likely.sum(), len(likely), possible.sum()))
+    return np.array(sums)
+
+
+def expected_dice(sums: np.ndarray) -> float:
+    """The mean Dice that probabilities expect of their own best classes."""
+    shared, found, expected = sums[sums[:, 2] > 0].T
+    return float(np.mean(2 * shared / (found + expected))) if len(shared) else 1.0
 
 
 def expected_f1(scores: np.ndarray, threshold: float) -> float:

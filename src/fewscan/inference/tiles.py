@@ -9,6 +9,7 @@ import numpy as np
 
 from fewscan.planning.segmentation_settings import Inference, Preprocessing
 from fewscan.preprocessing.pipeline import slice_stack
+from fewscan.preprocessing.resample import Box, whole, within
 
 Runner = Callable[[np.ndarray], np.ndarray]
 """(batch, channels, *spatial) of any size to (batch, maps, *spatial), both float32."""
@@ -17,23 +18,37 @@ _PIXELS_A_BATCH = 2**18
 
 
 def predict_maps(
-    image: np.ndarray, run: Runner, preprocessing: Preprocessing, settings: Inference
+    image: np.ndarray,
+    run: Runner,
+    preprocessing: Preprocessing,
+    settings: Inference,
+    box: Box | None = None,
 ) -> np.ndarray:
-    """From a prepared image, (channels, slice, row, column), to (maps, slice, row, column)."""
-    if preprocessing.dimensions == 3:
-        return _tiled(image[None], run, settings)[0]
-    slices = image.shape[1]
+    """From a prepared image, (channels, slice, row, column), to (maps, slice, row, column).
+
+    A `box` is predicted with as much of its surroundings as tiles overlap.
+    """
+    shape, axes = image.shape[1:], preprocessing.dimensions
+    box = box or whole(shape)
+    margins = (0, *np.subtract(settings.tile, settings.stride).clip(0) // 2)[-3:]
+    wider = tuple(
+        slice(max(part.start - margin, 0), min(part.stop + margin, size))
+        for part, margin, size in zip(box, margins, shape, strict=True)
+    )
+    if axes == 3:
+        return _tiled(image[None, :, *wider], run, settings)[0][:, *within(box, wider)]
+    image, slices = image[:, :, *wider[1:]], range(box[0].start, box[0].stop)
     step = max(1, _PIXELS_A_BATCH // math.prod(image.shape[2:]))
     maps = None
-    for start in range(0, slices, step):
-        indices = range(start, min(start + step, slices))
+    for start in range(0, len(slices), step):
+        indices = slices[start : start + step]
         batch = np.array([slice_stack(image, i, preprocessing.neighbours) for i in indices])
         found = _tiled(batch, run, settings).swapaxes(0, 1)
         if maps is None:
-            maps = np.empty((len(found), *image.shape[1:]), dtype=np.float32)
+            maps = np.empty((len(found), len(slices), *image.shape[2:]), dtype=np.float32)
         maps[:, start : start + step] = found
     assert maps is not None
-    return maps
+    return maps[:, *within(box, wider)]
 
 
 def even_tiles(settings: Inference, shape: Sequence[int], multiple: int) -> Inference:
@@ -73,7 +88,8 @@ def _tiled(batch: np.ndarray, run: Runner, settings: Inference) -> np.ndarray:
         maps = _averaged_views(batch[:, :, *box], run, settings.views)
         if total is None:
             total = np.zeros((*maps.shape[:2], *shape), dtype=np.float32)
-        total[:, :, *box] += maps * weight
+        maps *= weight
+        total[:, :, *box] += maps
         weights[*box] += weight
     assert total is not None
     total /= weights
@@ -90,4 +106,9 @@ def _averaged_views(batch: np.ndarray, run: Runner, views: Sequence[Sequence[int
         axes = tuple(axis - 3 for axis in mirrored)
         return np.flip(run(np.array(np.flip(batch, axes), dtype=np.float32, order="C")), axes)
 
-    return np.asarray(reduce(np.add, map(view, views)) / len(views))
+    total = np.ascontiguousarray(view(views[0]))
+    for mirrored in views[1:]:
+        total += view(mirrored)
+    if views[1:]:
+        total /= len(views)
+    return total

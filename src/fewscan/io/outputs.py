@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from fewscan.errors import InputError
 from fewscan.io.cells import FORMULA_STARTS, number
+from fewscan.team import by_leader
 
 _LOCK = ".fewscan.lock"
 
@@ -87,15 +88,20 @@ def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
-    """Make `folder`, and hold it against other runs."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Make `folder`, and hold it against other runs. A team's leader holds it for all."""
     lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"{folder}: another fewscan run is writing here. Wait for it, or choose another folder."
-        ) from None
+
+    def acquire() -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"{folder}: another fewscan run is writing here. Wait for it, or choose another "
+                "folder."
+            ) from None
+
+    by_leader(acquire)
     try:
         yield
     finally:

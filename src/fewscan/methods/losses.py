@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from fewscan import team
+
 
 def probabilities(logits: Tensor) -> Tensor:
     return logits.float().contiguous().softmax(dim=1)
@@ -20,7 +22,18 @@ def dice_losses(predicted: Tensor, target: Tensor, *, squared: bool, smooth: flo
     """
     axes = (0, *range(2, predicted.ndim))
     sizes = predicted.square() + target.square() if squared else predicted + target
-    return 1 - (2 * (predicted * target).sum(axes) + smooth) / (sizes.sum(axes) + smooth)
+    sums = torch.stack([(predicted * target).sum(axes), sizes.sum(axes)])
+    shared, total = _over_the_team(sums)
+    return 1 - (2 * shared + smooth) / (total + smooth)
+
+
+def _over_the_team(sums: Tensor) -> Tensor:
+    """The batch is that of all processes. Their gradients are averaged, so each one's is scaled."""
+    if (size := team.current().size) == 1:
+        return sums
+    total = sums.detach().clone()
+    torch.distributed.all_reduce(total)
+    return total + size * (sums - sums.detach())
 
 
 def cross_entropy_and_dice(logits: Tensor, target: Tensor, where: Tensor | None = None) -> Tensor:

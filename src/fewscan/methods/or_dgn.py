@@ -13,7 +13,8 @@ from fewscan.augmentation.intensity import scale_contrast, uniform
 from fewscan.augmentation.mixing import cut_out
 from fewscan.methods.base import PAPER, Step
 from fewscan.methods.classification import ClassificationMethod, cross_entropy, published_protocol
-from fewscan.networks.heads import grade_thresholds, log_probabilities, score_targets
+from fewscan.metrics.grades import grade_thresholds, score_targets
+from fewscan.networks.heads import log_probabilities
 from fewscan.planning.classification_settings import ClassificationPlan
 from fewscan.planning.draft import Decisions, because
 from fewscan.planning.settings import Settings, Share

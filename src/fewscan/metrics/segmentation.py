@@ -1,10 +1,11 @@
 """Overlap, distance and volume scores for one structure in one scan."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 
@@ -24,6 +25,36 @@ class Agreement:
     """Share of both surfaces' voxels that lie within the tolerance of the other surface."""
     true_voxels: int
     predicted_voxels: int
+
+
+def agreements(
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    values: Iterable[int],
+    spacing: Sequence[float],
+    *,
+    tolerance: float,
+) -> dict[int, Agreement]:
+    """For each of `values` that either mask has. One pass finds where all of them lie."""
+    boxes, found = [_boxes(mask) for mask in (predicted, truth)], {}
+    for value in values:
+        both = [each[value] for each in boxes if value in each]
+        box = (slice(None),) * truth.ndim
+        if len(both) == 2:  # with a margin, so that no axis shrinks to one voxel
+            pairs = zip(*both, strict=True)
+            box = tuple(
+                slice(max(min(a.start, b.start) - 1, 0), max(a.stop, b.stop) + 1) for a, b in pairs
+            )
+        pair = predicted[box] == value, truth[box] == value
+        if scores := agreement(*pair, spacing, tolerance=tolerance):
+            found[value] = scores
+    return found
+
+
+def _boxes(mask: np.ndarray) -> dict[int, tuple[slice, ...]]:
+    way = -1 if mask.flags.f_contiguous else 1  # along memory
+    boxes = ndimage.find_objects(mask.T if way < 0 else mask)
+    return {value: box[::way] for value, box in enumerate(boxes, start=1) if box}
 
 
 def agreement(

@@ -1,6 +1,5 @@
 """The head of one target, in five forms, and how each one's outputs are read."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -17,17 +16,6 @@ _ACTIVATIONS = {
     "sigmoid": nn.Sigmoid,
 }
 _LOGISTIC_SCALE = 0.25  # in grades; spreads a regressed score over the grades beside it
-
-
-def grade_thresholds(given: Sequence[float], grades: int) -> list[float]:
-    return list(given) or [grade + 0.5 for grade in range(grades - 1)]
-
-
-def score_targets(thresholds: Sequence[float]) -> list[float]:
-    """The middle of each grade's interval. The outer two are as wide as the mean of the others."""
-    gap = (thresholds[-1] - thresholds[0]) / (len(thresholds) - 1) if thresholds[1:] else 1.0
-    edges = [thresholds[0] - gap, *thresholds, thresholds[-1] + gap]
-    return [(low + high) / 2 for low, high in pairwise(edges)]
 
 
 def log_probabilities(raw: Tensor, output: str, classes: int) -> Tensor:
@@ -53,7 +41,7 @@ class Head(nn.Module):
 
     def __init__(self, features: int, classes: int, settings: Network) -> None:
         super().__init__()
-        self.output = settings.output
+        self.output, self.classes = settings.output, classes
         outputs = {"regression": 1, "cumulative": 1, "corn": classes - 1}.get(self.output, classes)
         widths = (features, *settings.hidden)
         self.layers = nn.Sequential()

@@ -1,6 +1,7 @@
 """Bringing values onto a common scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,41 +12,56 @@ _CT_CURVE = {-1000: 0.0, -100: 0.4, 200: 0.85, 1000: 1.1}
 """From air to bone, and steepest in soft tissue, whose differences are the smallest."""
 
 
+Scale = Callable[[np.ndarray], np.ndarray]
+"""From any part of a channel to new float32 values."""
+
+
 def normalise(voxels: np.ndarray, settings: Intake) -> np.ndarray:
-    """(channels, ...) float32. Colour channels share one scale, which keeps the hue."""
+    """(channels, ...) float32."""
+    return np.stack([s(each) for s, each in zip(scales(voxels, settings), voxels, strict=True)])
+
+
+def scales(voxels: np.ndarray, settings: Intake) -> list[Scale]:
+    """For each channel. Colour channels share one, which keeps the hue."""
     if settings.normalisation == "nyul":
-        return np.stack([nyul(*pair) for pair in zip(voxels, settings.landmarks, strict=True)])
+        return [nyul(*pair) for pair in zip(voxels, settings.landmarks, strict=True)]
     if settings.colour:
-        return _normalise(voxels, settings)
-    return np.stack([_normalise(channel, settings) for channel in voxels])
+        return [_scale(voxels, settings)] * len(voxels)
+    return [_scale(channel, settings) for channel in voxels]
 
 
-def nyul(values: np.ndarray, standard: Sequence[float]) -> np.ndarray:
+def nyul(values: np.ndarray, standard: Sequence[float]) -> Scale:
     """Map a scan's percentiles piecewise linearly onto `standard` (Nyúl et al., 2000)."""
     own, first, repeats = np.unique(landmarks(values), return_index=True, return_counts=True)
     if len(own) < 2:
-        return _to_unit(values, values.min(), values.max())
+        return partial(_to_unit, low=values.min(), high=values.max())
     goals = np.add.reduceat(standard, first) / repeats
-    beyond = (values - values.clip(own[0], own[-1])) / (own[-1] - own[0])
-    return _compress_tails((np.interp(values, own, goals) + beyond).astype(np.float32))
+
+    def scale(part: np.ndarray) -> np.ndarray:
+        beyond = (part - part.clip(own[0], own[-1])) / (own[-1] - own[0])
+        return _compress_tails((np.interp(part, own, goals) + beyond).astype(np.float32))
+
+    return scale
 
 
-def _normalise(values: np.ndarray, settings: Intake) -> np.ndarray:
+def _scale(values: np.ndarray, settings: Intake) -> Scale:
     if settings.normalisation == "zscore":
-        values = values.clip(*settings.window) if settings.window else values
-        mean = values.mean(dtype=np.float64)
-        return _to_unit(values, mean, mean + values.std(dtype=np.float64))
+        window = settings.window or (-np.inf, np.inf)
+        clipped = values.clip(*window)
+        mean, deviation = clipped.mean(dtype=np.float64), clipped.std(dtype=np.float64)
+        return lambda part: _to_unit(part.clip(*window), mean, mean + deviation)
     if settings.normalisation == "ct":
-        return np.interp(values, list(_CT_CURVE), list(_CT_CURVE.values())).astype(np.float32)
+        curve = list(_CT_CURVE), list(_CT_CURVE.values())
+        return lambda part: np.interp(part, *curve).astype(np.float32)
     if settings.normalisation == "minmax":
-        return _to_unit(values, values.min(), values.max())
+        return partial(_to_unit, low=values.min(), high=values.max())
     if settings.normalisation == "window" and settings.window:
         low, high = settings.window
     else:
         low, high = np.percentile(sample_values(values), [0.5, 99.5])
         if low == high:  # nearly all background
             low, high = values.min(), values.max()
-    return _compress_tails(_to_unit(values, low, high))
+    return lambda part: _compress_tails(_to_unit(part, low, high))
 
 
 def _to_unit(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The one way into a network's frame, and out of it, for training and prediction alike."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +10,11 @@ from fewscan.io.orientation import Orientation, thick_axis, world_orientation
 from fewscan.io.scan import Grid, Scan
 from fewscan.planning.segmentation_settings import Preprocessing
 from fewscan.planning.settings import Intake
-from fewscan.preprocessing.intensity import normalise
-from fewscan.preprocessing.resample import resize, resize_to_classes
+from fewscan.preprocessing.intensity import scales
+from fewscan.preprocessing.resample import Resizing, cut_into, resize_to_classes
 
 _MOST_ENLARGEMENT = 16  # along an axis; more means that the header's spacing is wrong
+_VOXELS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,6 @@ class Frame:
             return classes
         return resize_to_classes((classes == c for c in range(int(classes.max()) + 1)), self.shape)
 
-    def leave_classes(self, scores: Iterable[np.ndarray]) -> np.ndarray:
-        """The best class on the scan's own grid, from each class's scores on the network's."""
-        return self.orientation.undo(resize_to_classes(scores, self.native_shape))
-
     def enter_places(self, places: np.ndarray) -> np.ndarray:
         """(n, 3) positions, from the scan's voxels to the network's."""
         native = places[:, self.orientation.order] + 0.5
@@ -47,9 +43,6 @@ class Frame:
         native = (places + 0.5) * self.native_shape / self.shape
         native = np.where(self.orientation.flipped, self.native_shape - native, native)
         return np.asarray(native[:, np.argsort(self.orientation.order)] - 0.5)
-
-    def leave(self, values: np.ndarray) -> np.ndarray:
-        return self.orientation.undo(resize(values, self.native_shape))
 
 
 def slices_orientation(grid: Grid, settings: Intake, source: object, *, flat: bool) -> Orientation:
@@ -81,9 +74,15 @@ def frame_for(grid: Grid, settings: Preprocessing, source: object) -> Frame:
 def prepare(scan: Scan, settings: Preprocessing, source: object) -> tuple[np.ndarray, Frame]:
     """The network's input, float16 (channels, slice, row, column), and the way back."""
     frame = frame_for(scan.grid, settings, source)
-    voxels = normalise(frame.orientation.apply(matching_channels(scan, settings, source)), settings)
-    channels = [resize(channel, frame.shape, cubic=True) for channel in voxels]
-    return np.ascontiguousarray(channels, dtype=np.float16), frame
+    voxels = frame.orientation.apply(matching_channels(scan, settings, source))
+    resizing = Resizing(frame.native_shape, frame.shape, cubic=True)
+    image = np.empty((len(voxels), *frame.shape), np.float16)
+    pieces = max(voxels[0].size, image[0].size) / _VOXELS_AT_ONCE
+    for channel, scale, prepared in zip(voxels, scales(voxels, settings), image, strict=True):
+        for block in cut_into(frame.shape, pieces):
+            held = resizing.source(block)
+            prepared[block] = resizing.make(block, scale(channel[held]), held)
+    return image, frame
 
 
 def matching_channels(scan: Scan, settings: Intake, source: object) -> np.ndarray:

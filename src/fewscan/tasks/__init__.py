@@ -9,7 +9,7 @@ _PACKAGES = {"segment": "segment", "classify": "classify", "grade": "classify", 
 
 
 def task_module(task: str, part: str) -> ModuleType:
-    """A task's dataset, checkup, setup, train, model, predict, evaluate or demo."""
+    """A task's dataset, checkup, setup, train, model, trainable, predict, evaluate or demo."""
     if task not in _PACKAGES:
         raise unknown("such task as", task, _PACKAGES)
     return import_module(f"fewscan.tasks.{_PACKAGES[task]}.{part}")

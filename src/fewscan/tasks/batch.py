@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from fewscan import team
 from fewscan.cohort.familiar import doubts_of
 from fewscan.cohort.files import Images, find_images
-from fewscan.cohort.fingerprint import ScanFacts, measure_scan
+from fewscan.cohort.fingerprint import measure_scan
 from fewscan.cohort.names import name_clashes
 from fewscan.cohort.series import Exams
 from fewscan.errors import InputError, some
@@ -21,19 +23,14 @@ from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv
 from fewscan.io.scan import Scan
 from fewscan.progress import log, progress_bar
 from fewscan.tasks.journal import Journal, Result, Row
+from fewscan.tasks.model import Model
 from fewscan.tasks.results import RECORD, Known, Prediction, relative_path
 
 DICOM, REVIEW = "dicom", "review.csv"
 _WORK = ".predicting"
-
-
-class Predictor(Protocol):
-    task: str
-    digest: str
-    taught: frozenset[str]
-
-    @property
-    def description(self) -> Any: ...
+_MOST_VOXELS_SIDE_BY_SIDE = 2**26
+Writer = Callable[[Path], Result]
+"""Writes an exam's files, if it has any, into a folder."""
 
 
 @dataclass
@@ -41,8 +38,8 @@ class Job:
     """A task's part in `predict`."""
 
     exams: Exams
-    predict: Callable[[str, Sequence[Scan], Path], Result]
-    """From an exam's name and scans to its result, with any files written into the folder."""
+    predict: Callable[[str, Sequence[Scan]], Writer]
+    """Runs the model on an exam's name and scans."""
     tables: Callable[[Mapping[str, Result]], dict[str, tuple[Sequence[str], list[Row]]]]
     """Each table's columns and rows, by its name. The first holds the results' rows."""
     planned: Collection[str]
@@ -54,7 +51,7 @@ class Job:
     """As `planned`, for further files."""
 
 
-def scans_for(model: Predictor, scans: Path) -> Images:
+def scans_for(model: Model, scans: Path) -> Images:
     images, settings = find_images(scans), model.description.preprocessing
     if settings.channels > 1 and not settings.colour:
         images = with_channels_joined(images, settings.channels)
@@ -64,7 +61,7 @@ def scans_for(model: Predictor, scans: Path) -> Images:
 
 
 def run_job(
-    model: Predictor,
+    model: Model,
     job: Job,
     scans: Path,
     output: Path,
@@ -89,28 +86,38 @@ def run_job(
     )
     # Earlier results stay whole until the new ones are.
     folder = output / _WORK / "results" if previous and previous.written else output
-    journal = Journal(
-        output / _WORK / "journal", folder, job.exams, (model.digest, job.options, spacing)
-    )
-    results = journal.finished()
-    with claim(output):
+    journal = Journal(output / _WORK, folder, job.exams, (model.digest, job.options, spacing))
+
+    def begin() -> list[str]:
         (output / _WORK).mkdir(exist_ok=True)
         (output / _WORK / model.digest).touch()
         if folder == output:
             record.save(output)  # so that, after a kill, the files are known to be fewscan's
-        due = {name: origins for name, origins in job.exams.items() if name not in results}
-        for name, result in _predicted(model, job, due, spacing, folder, record.failed):
-            results[name] = result
-            journal.add(name, result)
+        finished = journal.finished()
+        return [name for name in job.exams if name not in finished]
+
+    def finish() -> Prediction:
+        results = journal.finished()
+        for name in job.exams.keys() - results.keys() - record.failed.keys():
+            record.failed[name] = (
+                f"{name}: its result was changed or is not finite. Predict it again."
+            )
         if results:
-            results = {name: results[name] for name in job.exams if name in results}
             _publish(job, results, record, previous, folder, output)
         elif previous:
             previous.save(output)
         else:
             (output / RECORD).unlink()
         shutil.rmtree(output / _WORK)
-    if not results:
+        return record
+
+    team.by_each(lambda: None)  # all have looked at the folder before anything in it changes
+    with claim(output):
+        due = team.by_leader(begin)
+        problems = team.in_shares(partial(_predict, model, job, spacing, journal), due)
+        record.failed |= {name: why for name, why in zip(due, problems, strict=True) if why}
+        record = team.by_leader(finish)
+    if not record.written:
         raise InputError(*record.failed.values())
     for name, warning in list(record.warnings.items())[:20]:
         log.warning("Check %s: %s.", name, warning)
@@ -147,41 +154,60 @@ def _dicom_name(name: str) -> str:
     return f"{DICOM}/{without_suffix(name)}.dcm"
 
 
-def _is_stopped(output: Path, model: Predictor) -> bool:
+def _is_stopped(output: Path, model: Model) -> bool:
     return (output / _WORK / model.digest).exists()
 
 
-def _predicted(
-    model: Predictor,
+def _predict(
+    model: Model,
     job: Job,
-    exams: Exams,
     spacing: tuple[float, ...] | None,
-    folder: Path,
-    failed: dict[str, str],
-) -> Iterator[tuple[str, Result]]:
-    """The next exam is read while this one is predicted. One that fails goes into `failed`."""
+    journal: Journal,
+    names: Sequence[str],
+) -> list[str]:
+    """Each exam's problem, or ''. While one is predicted, its neighbours are read and written."""
+    problems = dict.fromkeys(names, "")
 
-    def read(name: str) -> list[tuple[Scan, ScanFacts]]:
-        scans = (read_scan(origin, spacing) for origin in exams[name])
-        return [(scan, measure_scan(scan)) for scan in scans]
+    @contextmanager
+    def on_its_own(name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            problems[name] = str(error)
+        except MemoryError:
+            problems[name] = f"{name}: out of memory. Close other programs, or crop this scan."
 
-    with ThreadPoolExecutor(1) as reader, progress_bar("Predicting", len(exams)) as bar:
-        ahead: dict[str, Future[list[tuple[Scan, ScanFacts]]]] = {}
-        for name, following in pairwise([*exams, ""]):
-            ahead |= {n: reader.submit(read, n) for n in (name, following) if n and n not in ahead}
-            try:
-                scans, facts = zip(*ahead.pop(name).result(), strict=True)
-                result = job.predict(name, scans, folder)
-            except InputError as error:
-                failed[name] = str(error)
-            except MemoryError:
-                failed[name] = f"{name}: out of memory. Close other programs, or crop this scan."
-            else:
-                result.taught = "".join(each.digest for each in facts) in model.taught
-                for each in facts:
-                    result.warnings += [*doubts_of(model.description.familiar, each), *each.notes]
-                yield name, result
+    def read(name: str) -> list[Scan]:
+        with on_its_own(name):
+            return [read_scan(origin, spacing) for origin in job.exams[name]]
+        return []
+
+    def write(name: str, scans: Sequence[Scan], writer: Writer) -> None:
+        with on_its_own(name):
+            result, facts = writer(journal.folder), list(map(measure_scan, scans))
+            result.taught = "".join(each.digest for each in facts) in model.taught
+            for each in facts:
+                result.warnings += [*doubts_of(model.description.familiar, each), *each.notes]
+            journal.add(name, result)
+
+    with ThreadPoolExecutor(2) as pool, progress_bar("Predicting", len(names)) as bar:
+        reading, writing = None, pool.submit(lambda: None)
+        for name, following in pairwise([*names, ""]):
+            scans = reading.result() if reading else read(name)
+            has_room = sum(scan.voxels.size for scan in scans) <= _MOST_VOXELS_SIDE_BY_SIDE
+            reading = pool.submit(read, following) if following and has_room else None
+            with on_its_own(name):
+                if scans:
+                    work = partial(write, name, scans, job.predict(name, scans))
+                    writing.result()
+                    writing = pool.submit(work)
+                    del work
+            if not has_room:
+                writing.result()
+            del scans
             bar.update()
+        writing.result()
+    return list(problems.values())
 
 
 def _publish(

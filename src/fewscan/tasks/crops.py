@@ -10,10 +10,11 @@ from scipy import ndimage
 from fewscan.augmentation.spatial import draw_lattices, window_for
 from fewscan.errors import InputError
 from fewscan.metrics.segmentation import bounding_box
-from fewscan.planning.segmentation_settings import SegmentationPlan
+from fewscan.planning.segmentation_settings import Preprocessing, SegmentationPlan
 from fewscan.preprocessing.cache import CachedArray
 from fewscan.preprocessing.pipeline import slice_stack
 from fewscan.tasks.request import Request
+from fewscan.tasks.stored import Shape
 from fewscan.training.hardware import Hardware, choose_hardware
 
 _PLACES_A_CLASS = 128
@@ -65,6 +66,13 @@ def hardware_for_crops(request: Request, plan: SegmentationPlan, stride: int) ->
         # In bfloat16, PyTorch 2.14's CPU conv3d gives wrong gradients for features two slices deep.
         return replace(hardware, bfloat16=False)
     return hardware
+
+
+def image_shape(settings: Preprocessing, stride: int) -> Shape:
+    """Of a batch for a network that draws maps."""
+    sides = {"slices": 2 * stride + 3, "rows": 3 * stride + 5, "columns": 4 * stride + 1}
+    channels = settings.channels * (2 * settings.neighbours + 1)
+    return (("batch", 2), channels, *list(sides.items())[-settings.dimensions :])
 
 
 class _Pool:

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from fewscan import team
 from fewscan.cohort.splits import Fold
 from fewscan.errors import InputError
 from fewscan.io.outputs import claim
@@ -19,6 +20,8 @@ def train_with_folds(request: Request, folds: int) -> Any:
     """Train a model for each fold and pool their held-out predictions; then train the final one."""
     if folds < 2:
         raise InputError(f"--folds must be at least 2, not {folds}.")
+    if team.current().size > 1:
+        raise InputError("--folds runs in one process. Leave out --gpus or torchrun.")
     RunFolder(request.output).check(resume=request.resume, overwrite=request.overwrite)
     scoring = task_module(request.task, "held_out")
     work, minutes = request.output / ".folds", request.minutes and request.minutes / (folds + 1)

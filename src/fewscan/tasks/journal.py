@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from fewscan import team
 from fewscan.io.origin import Origin, stamp
 
 Row = dict[str, Any]
@@ -44,25 +45,26 @@ class Journal:
     """A result counts only while its scan, its files, the model and the options are unchanged."""
 
     def __init__(
-        self, path: Path, folder: Path, exams: Mapping[str, Sequence[Origin]], run: object
+        self, work: Path, folder: Path, exams: Mapping[str, Sequence[Origin]], run: object
     ) -> None:
-        self._path, self._folder = path, folder
+        """Each process has a file of its own in `work`. Results lie in `folder`."""
+        self._path, self.folder = work / f"journal-{team.current().rank}", folder
         self._inputs = {
             name: _digest(run, [(origin.part, _state(origin.files)) for origin in origins])
             for name, origins in exams.items()
         }
 
     def finished(self) -> dict[str, Result]:
-        entries = {}
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            with suppress(ValidationError):  # the line that was cut short
-                entry = _Entry.model_validate_json(line)
-                entries[entry.name] = entry
-        return {
-            name: entry.result
-            for name, entry in entries.items()
-            if (entry.inputs, entry.outputs) == (self._inputs.get(name), self._files(entry.result))
-        }
+        """In the order of the exams."""
+        found = {}
+        for path in self._path.parent.glob("journal*"):
+            for line in path.read_bytes().splitlines():
+                with suppress(ValidationError):  # the line that was cut short
+                    entry = _Entry.model_validate_json(line)
+                    state = self._inputs.get(entry.name), self._files(entry.result)
+                    if (entry.inputs, entry.outputs) == state:
+                        found[entry.name] = entry.result
+        return {name: found[name] for name in self._inputs if name in found}
 
     def add(self, name: str, result: Result) -> None:
         outputs = self._files(result)
@@ -71,7 +73,7 @@ class Journal:
             file.write(f"\n{entry.model_dump_json()}")
 
     def _files(self, result: Result) -> str:
-        return _digest(_state([self._folder / file for file in result.files]))
+        return _digest(_state([self.folder / file for file in result.files]))
 
 
 def _state(paths: Sequence[Path]) -> object:

@@ -15,12 +15,12 @@ from fewscan.progress import log
 Parsed = TypeVar("Parsed", bound=BaseModel)
 FORMAT = 1
 DESCRIPTION, WEIGHTS, PLAN = "model.json", "weights.safetensors", "plan.json"
-TAUGHT = "trained-on.json"
+TAUGHT, EXPORT = "trained-on.json", "model.onnx"
 
 
 def write_description(folder: Path, task: str, content: dict[str, Any]) -> None:
     """Write model.json for the weights that are in `folder`."""
-    header = {"format": FORMAT, "task": task, "weights_sha256": _digest(folder / WEIGHTS)}
+    header = {"format": FORMAT, "task": task, "weights_sha256": file_digest(folder / WEIGHTS)}
     write_json(folder / DESCRIPTION, header | content)
 
 
@@ -38,7 +38,7 @@ def read_description(folder: Path) -> tuple[str, dict[str, Any]]:
         raise InputError(f"{path}: this is not a fewscan model. Give the folder that train wrote.")
     if content.pop("format") > FORMAT:
         raise InputError(f"{path}: a newer fewscan wrote this model. Upgrade fewscan.")
-    if content.pop("weights_sha256", None) != _digest(folder / WEIGHTS):
+    if content.pop("weights_sha256", None) != file_digest(folder / WEIGHTS):
         raise InputError(
             f"{folder / WEIGHTS}: it is damaged, or belongs to another model. Copy it again."
         )
@@ -50,18 +50,18 @@ def read_taught(folder: Path) -> frozenset[str]:
     return frozenset(read_json(folder / TAUGHT) if (folder / TAUGHT).exists() else ())
 
 
-def parse_description(kind: type[Parsed], folder: Path, content: dict[str, Any]) -> Parsed:
+def parse_description(kind: type[Parsed], file: Path, content: dict[str, Any]) -> Parsed:
     try:
         return kind.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(
-            f"{folder / DESCRIPTION}: {'.'.join(map(str, first['loc']))} is wrong "
+            f"{file}: {'.'.join(map(str, first['loc']))} is wrong "
             f"({first['msg']}). Restore the file from a copy."
         ) from error
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -106,6 +106,7 @@ class RunFolder:
 
     def publish(self) -> None:
         """Move the results into place, and delete the cached scans and the checkpoint."""
+        (self.folder / EXPORT).unlink(missing_ok=True)  # that of the model which is replaced
         for path in sorted(self.results.iterdir(), key=lambda path: path.name == DESCRIPTION):
             path.replace(self.folder / path.name)
         self._clear()

@@ -7,11 +7,13 @@ from typing import Any
 
 from torch import nn
 
+from fewscan import team
 from fewscan.cohort.cases import Case
 from fewscan.methods.base import Method
 from fewscan.planning.draft import Decision
 from fewscan.tasks import task_module
 from fewscan.tasks.benefit import Benefit
+from fewscan.tasks.export import export_beside
 from fewscan.tasks.model_folder import PLAN, RunFolder
 from fewscan.tasks.request import Request
 from fewscan.tasks.stages import RELEASE, Round, plan_rounds, run_rounds, weights_at
@@ -23,6 +25,8 @@ class Run:
     """`model` is the run's means of predicting: it takes whichever weights are needed."""
 
     trainer: Trainer
+    exports = False
+    """Whether the model's folder gets an export too."""
     unlabelled: set[Case]
     """The scans that are used without their labels."""
 
@@ -57,9 +61,12 @@ class Run:
         return 2 if self._labels_only_until(self._rounds()) else 1
 
     def complete(self) -> None:
-        split, work, rounds = self.dataset.split, self.folder.work, self._rounds()
-        run_rounds(self.trainer, rounds, work, self.batches)
+        rounds = self._rounds()
+        run_rounds(self.trainer, rounds, self.folder.work, self.batches)
+        team.by_leader(lambda: self._finish(rounds))
 
+    def _finish(self, rounds: Sequence[Round]) -> None:
+        split, work = self.dataset.split, self.folder.work
         last = max(self.stops, key=lambda stop: self.merit(weights_at(work, stop)), default=1.0)
         control = self._labels_only_until(rounds)
         earlier = self._scored(control, leads=False) if control else None
@@ -76,6 +83,8 @@ class Run:
             self.setup.saved.settings["schedule.steps"] = steps
         self.setup.saved.save(self.folder.results / PLAN)
         self.model.save(self.folder.results)
+        if self.exports:
+            export_beside(self.folder.results)
         self.account.unlabelled, self.account.history = len(self.unlabelled), self.trainer.history
         self.account.seconds = self.trainer.seconds
         write_results(self.folder.results, self.request, self.setup, self.account, validation, test)

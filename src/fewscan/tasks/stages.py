@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from fewscan import team
 from fewscan.cohort.cases import Case
 from fewscan.cohort.splits import Split
 from fewscan.methods.base import Method, Stage
@@ -62,7 +64,11 @@ def run_rounds(
         if trainer.history.progress < this.stage.end:
             label = f"Stage {this.number + 1} of {len(rounds)}, {_NAMES[this.stage.unlabelled]}"
             trainer.run(this.stage, batches(this), label)
-        elif ending.exists():
+        elif team.by_leader(ending.exists):
             continue
-        save_tensors(ending, trainer.learner.average.state_dict())
-        trainer.save()
+        team.by_leader(partial(_keep, trainer, ending))
+
+
+def _keep(trainer: Trainer, weights: Path) -> None:
+    save_tensors(weights, trainer.learner.average.state_dict())
+    trainer.save()

@@ -1,27 +1,51 @@
-"""What every trained model has: a description and weights, which a folder holds."""
+"""A model whose networks are in PyTorch: it can learn, and a folder holds it."""
 
-import hashlib
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
 from fewscan.errors import InputError
 from fewscan.io.outputs import write_json
-from fewscan.planning.settings import Settings
-from fewscan.tasks.model_folder import DESCRIPTION, TAUGHT, WEIGHTS, read_taught, write_description
+from fewscan.tasks.model import Model
+from fewscan.tasks.model_folder import (
+    DESCRIPTION,
+    TAUGHT,
+    WEIGHTS,
+    file_digest,
+    read_taught,
+    write_description,
+)
 from fewscan.training.hardware import Hardware
+from fewscan.training.runner import TorchEngine
 from fewscan.training.tensors import load_tensors, save_tensors
 
+Shape = tuple[int | tuple[str, int], ...]
+"""An axis of any length has a name, and a usual length."""
 
-class StoredModel:
-    task: str
 
-    def __init__(self, description: Settings, network: nn.Module, hardware: Hardware) -> None:
-        self.description, self.network, self.hardware = description, network, hardware
-        self.taught: frozenset[str] = frozenset()
-        """Digests of the scans whose labels it learnt, if the owner's list is at hand."""
-        self.digest = ""
-        """Of the stored model."""
+class StoredModel(Model):
+    engine: TorchEngine
+
+    def __init__(
+        self,
+        description: Any,
+        network: nn.Module,
+        graph: nn.Module,
+        hardware: Hardware,
+        stride: int = 1,
+    ) -> None:
+        """`network` holds the stored weights. `graph` predicts with them, and is exported."""
+        super().__init__(description, TorchEngine(graph.eval(), hardware), stride)
+        self.network = network.eval()
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.engine.hardware
+
+    def input_shapes(self) -> dict[str, Shape]:
+        """Of the graph."""
+        raise NotImplementedError
 
     def use_weights(self, path: Path) -> None:
         try:
@@ -34,7 +58,7 @@ class StoredModel:
 
     def restore(self, folder: Path) -> None:
         self.use_weights(folder / WEIGHTS)
-        self.digest = hashlib.sha256((folder / DESCRIPTION).read_bytes()).hexdigest()
+        self.digest = file_digest(folder / DESCRIPTION)
         self.taught = read_taught(folder)
 
     def start_from(self, folder: Path) -> None:

@@ -8,8 +8,10 @@ from fewscan.io.outputs import claim
 from fewscan.progress import log
 from fewscan.tasks import task_module
 from fewscan.tasks.checkup import examine, main_choices
-from fewscan.tasks.model_folder import RunFolder, read_description
+from fewscan.tasks.loading import load_trainable
+from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
+from fewscan.team import by_leader
 
 
 def set_up(request: Request) -> Any:
@@ -26,11 +28,11 @@ def train(request: Request, setup: Any = None) -> Any:
     setup, folder = setup or set_up(request), RunFolder(request.output)
     hardware, saved = setup.model.hardware, setup.saved
     with torch.random.fork_rng(devices=[]), claim(request.output), hardware.in_use():
-        folder.check(resume=request.resume, overwrite=request.overwrite)  # now that it is ours
-        if folder.begin(saved.run, resume=request.resume):
+        # Checked again, now that it is ours.
+        by_leader(lambda: folder.check(resume=request.resume, overwrite=request.overwrite))
+        if by_leader(lambda: folder.begin(saved.run, resume=request.resume)):
             choices = main_choices(saved.settings, task_module(request.task, "checkup").SHOWN)
             log.info("%s", examine(setup.dataset, request.scans))
             log.info("Training %s on %s, with:\n%s", saved.method, hardware, choices)
             task_module(request.task, "train").TaskRun(request, setup, folder).complete()
-        content, load = read_description(request.output)[1], task_module(request.task, "model").load
-        return load(request.output, content, request.device, request.threads)
+        return load_trainable(request.output, request.device, request.threads)

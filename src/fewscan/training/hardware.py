@@ -1,6 +1,7 @@
 """Choosing the device, its precision and its threads."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +69,9 @@ def choose_hardware(device: str, threads: int | None, precision: str = "auto") -
     """`device` is auto, cpu, mps, cuda or cuda:N."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present = [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
-    name = {"auto": present[0], "cuda": "cuda:0"}.get(device.lower(), device.lower())
+    own_gpu = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"  # torchrun gives each process one
+    usual = {"auto": own_gpu if gpus else present[0], "cuda": own_gpu}
+    name = usual.get(device.lower(), device.lower())
     if name not in present:
         raise InputError(f"The device '{device}' is not available. Use auto, {', '.join(present)}.")
     if threads is not None and threads < 1:

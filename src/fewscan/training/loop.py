@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
+from fewscan import team
 from fewscan.errors import DivergedError
 from fewscan.methods.base import Method, Stage
 from fewscan.progress import log, progress_bar
@@ -67,7 +69,7 @@ class Trainer:
         deadline = None if minutes is None else self._started + 60 * minutes
         self.pace = Pace(method.plan.schedule.steps, deadline)
         self._method, self._hardware, self._seed = method, hardware, seed
-        self._checkpoint, self._logs = checkpoint, logs
+        self._checkpoint, self._logs, self._writes = checkpoint, logs, team.leads()
 
     def run(self, stage: Stage, draw: Draw, label: str) -> None:
         """Train to the end of `stage`."""
@@ -76,21 +78,17 @@ class Trainer:
             self.learner.freeze_norms()
         stepper = Stepper(self.learner, self._method, stage, self._hardware)
         saved = last = time.monotonic()
-        with (
-            SummaryWriter(str(self._logs), purge_step=history.step + 1, flush_secs=10) as board,
-            progress_bar(label, pace.steps, done=history.step) as bar,
-        ):
+        with self._board() as board, progress_bar(label, pace.steps, done=history.step) as bar:
             while history.progress < stage.end:
-                rng = np.random.default_rng([self._seed, history.step])
+                # A rank of 0 leaves the seed as it is in one process.
+                rng = np.random.default_rng([self._seed, history.step, 0, team.current().rank])
                 self._hardware.seed(int(rng.integers(2**62)))
                 losses = stepper(draw(rng), history.progress)
                 self.learner.update_average(history.step)
                 history.step += 1
                 now = time.monotonic()
-                history.progress, last = (
-                    pace.advance(history.step, history.progress, now - last),
-                    now,
-                )
+                history.progress = pace.advance(history.step, history.progress, now - last)
+                last = now
                 if history.step % _STEPS_A_RECORD == 0 or history.progress >= stage.end:
                     bar.set_postfix_str(f"loss {self._record(losses, board):.3f}", refresh=False)
                     if now - saved >= self.learner.schedule.checkpoint_seconds:
@@ -106,9 +104,15 @@ class Trainer:
 
     def save(self) -> None:
         self.history.seconds = self.seconds
-        save_tensors(self._checkpoint, self.learner.state(), json.dumps(asdict(self.history)))
+        if self._writes:
+            save_tensors(self._checkpoint, self.learner.state(), json.dumps(asdict(self.history)))
 
-    def _record(self, losses: dict[str, Tensor], board: SummaryWriter) -> float:
+    def _board(self) -> AbstractContextManager[SummaryWriter | None]:
+        if not self._writes:
+            return nullcontext()
+        return SummaryWriter(str(self._logs), purge_step=self.history.step + 1, flush_secs=10)
+
+    def _record(self, losses: dict[str, Tensor], board: SummaryWriter | None) -> float:
         step = self.history.step
         values = {name: loss.item() for name, loss in losses.items()}
         total = sum(values.values())
@@ -121,6 +125,11 @@ class Trainer:
             )
         for name, value in values.items():
             self.history.losses.setdefault(name, []).append((step, round(value, 5)))
-            board.add_scalar(f"loss/{name}", value, step)
-        board.add_scalar("rate", learning_rate(self.learner.schedule, self.history.progress), step)
+        if board:
+            rate = learning_rate(self.learner.schedule, self.history.progress)
+            for name, value in {
+                "rate": rate,
+                **{f"loss/{n}": v for n, v in values.items()},
+            }.items():
+                board.add_scalar(name, value, step)
         return total

@@ -4,6 +4,8 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from fewscan import team
+
 _FEWEST_STEPS = 30  # however late it is, the rate still falls gradually
 
 
@@ -26,5 +28,6 @@ class Pace:
         typical = sorted(self._durations)[(len(self._durations) - 1) // 2]
         affordable = max(0, int((self.deadline - self.reserve - time.monotonic()) / typical))
         progress = min(1.0, progress + min((1 - progress) / (affordable + 1), 1 / _FEWEST_STEPS))
-        self.steps = steps_done + (max(affordable, 1) if progress < 1 else 0)
+        steps = steps_done + (max(affordable, 1) if progress < 1 else 0)
+        progress, self.steps = team.by_leader(lambda: (progress, steps))  # whose clock counts
         return progress

@@ -1,19 +1,23 @@
-"""Running a PyTorch network on NumPy arrays."""
+"""Running PyTorch networks on NumPy arrays."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import torch
+from torch import nn
 
-from fewscan.inference.tiles import Runner
-from fewscan.networks.base import Segmenter
 from fewscan.training.hardware import Hardware
 
 
-def torch_runner(network: Segmenter, hardware: Hardware, *, uncertainty: bool = False) -> Runner:
-    """`network` must be on the device, in evaluation mode."""
+class TorchEngine:
+    def __init__(self, graph: nn.Module, hardware: Hardware) -> None:
+        """`graph` takes tensors by name and gives a dict of them. It must be on the device."""
+        self.graph, self.hardware = graph, hardware
 
-    def run(batch: np.ndarray) -> np.ndarray:
+    def run(
+        self, inputs: Mapping[str, np.ndarray], *, uncertainty: bool = False
+    ) -> dict[str, np.ndarray]:
+        hardware, options = self.hardware, {"uncertainty": True} if uncertainty else {}
         with hardware.in_use(), torch.inference_mode(), hardware.autocast():
-            images = torch.from_numpy(batch).to(hardware.device)
-            return network.predict(images, uncertainty=uncertainty).cpu().numpy()
-
-    return run
+            tensors = {name: torch.from_numpy(a).to(hardware.device) for name, a in inputs.items()}
+            return {name: t.cpu().numpy() for name, t in self.graph(**tensors, **options).items()}

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
+from fewscan import team
 from fewscan.methods.base import Method, Stage, Step
 from fewscan.training.hardware import Hardware
 from fewscan.training.learner import Learner
@@ -27,11 +29,22 @@ class _MixedPrecision:
         return self._autocast(getattr(self._network, name))
 
 
+class _Objective(nn.Module):
+    """A method may call its network in any way, so all of that is one forward pass to DDP."""
+
+    def __init__(self, network: nn.Module, method: Method, step: Step) -> None:
+        super().__init__()
+        self.network, self._method, self._step = network, method, step
+
+    def forward(self, _: None) -> dict[str, Tensor]:
+        return self._method.losses(self._step)
+
+
 class Stepper:
     """Steps of one stage, whose batches all have the same shapes."""
 
     def __init__(self, learner: Learner, method: Method, stage: Stage, hardware: Hardware) -> None:
-        self._learner, self._method, self._device = learner, method, hardware.device
+        self._learner, self._device = learner, hardware.device
         self._step = Step(
             network=_MixedPrecision(learner.network, hardware),
             teacher=_MixedPrecision(learner.average, hardware),
@@ -39,8 +52,12 @@ class Stepper:
             stage=stage,
             progress=torch.zeros((), device=hardware.device),
         )
+        self._objective: nn.Module = _Objective(learner.network, method, self._step)
+        if is_shared := team.current().size > 1:
+            self._objective = DistributedDataParallel(self._objective, find_unused_parameters=True)
         self._replayable = (
             hardware.device.type == "cuda"
+            and not is_shared
             and method.stays_on_device
             and is_replayable(learner.schedule)
         )
@@ -65,7 +82,7 @@ class Stepper:
         return self._losses
 
     def _run(self) -> None:
-        losses = self._method.losses(self._step)
+        losses = self._objective(None)
         self._learner.descend(torch.stack(list(losses.values())).sum())
         self._losses = {name: loss.detach() for name, loss in losses.items()}
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from fewscan.metrics.calibration import outlying, tempered
-from fewscan.networks.heads import grade_thresholds, score_targets
+from fewscan.metrics.grades import grade_thresholds, score_targets
 from fewscan.planning.classification_settings import Inference, Target
 from fewscan.planning.settings import Settings, Share
 

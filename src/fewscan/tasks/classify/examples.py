@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from fewscan.parallel import map_files
 from fewscan.preprocessing.cache import CachedArray
 from fewscan.progress import progress_bar
 from fewscan.tasks.classify.dataset import Dataset
-from fewscan.tasks.classify.model import ClassificationModel
+from fewscan.tasks.classify.trainable import TrainableClassifier
+from fewscan.team import in_shares
 from fewscan.training.hardware import Hardware
 
 _VALUES_AT_ONCE = 2**20
@@ -27,7 +29,7 @@ class Example:
 
 
 def cache_examples(
-    dataset: Dataset, cases: Sequence[Case], model: ClassificationModel, folder: Path
+    dataset: Dataset, cases: Sequence[Case], model: TrainableClassifier, folder: Path
 ) -> dict[Case, Example]:
     def prepare(numbered: tuple[int, Case]) -> Example:
         number, case = numbered
@@ -45,9 +47,18 @@ def run_on(
     label: str,
 ) -> np.ndarray:
     """A row for each example, from `work` on batches of frames and their sizes."""
+    return np.array(in_shares(partial(_run_on, work, hardware, label), examples))
+
+
+def _run_on(
+    work: Callable[[Tensor, Tensor], Tensor],
+    hardware: Hardware,
+    label: str,
+    examples: Sequence[Example],
+) -> list[np.ndarray]:
     rows: dict[int, np.ndarray] = {}
     by_shape = sorted(range(len(examples)), key=lambda index: examples[index].frame.shape)
-    with torch.inference_mode(), progress_bar(label, len(examples)) as bar:
+    with torch.inference_mode(), hardware.autocast(), progress_bar(label, len(examples)) as bar:
         for shape, alike in groupby(by_shape, lambda index: examples[index].frame.shape):
             while batch := list(islice(alike, max(1, _VALUES_AT_ONCE // np.prod(shape)))):
                 frames = np.stack([examples[index].frame.open() for index in batch])
@@ -55,4 +66,4 @@ def run_on(
                 tensors = (torch.from_numpy(a).to(hardware.device).float() for a in (frames, sizes))
                 rows |= zip(batch, work(*tensors).cpu().numpy(), strict=True)
                 bar.update(len(batch))
-    return np.array([rows[index] for index in range(len(examples))])
+    return [rows[index] for index in range(len(examples))]

@@ -16,7 +16,8 @@ from fewscan.planning.classification import MOST_PROBED
 from fewscan.planning.classification_settings import ClassificationPlan
 from fewscan.tasks.classify.dataset import Dataset, exam_digest
 from fewscan.tasks.classify.examples import Example, run_on
-from fewscan.tasks.classify.model import ClassificationModel
+from fewscan.tasks.classify.trainable import TrainableClassifier
+from fewscan.team import by_leader
 
 
 class Members:
@@ -24,7 +25,7 @@ class Members:
 
     def __init__(
         self,
-        model: ClassificationModel,
+        model: TrainableClassifier,
         plan: ClassificationPlan,
         dataset: Dataset,
         examples: dict[Case, Example],
@@ -37,10 +38,9 @@ class Members:
         self._features: dict[Case, np.ndarray] = {}
         self.frozen: dict[Case, np.ndarray] = {}
         network = plan.network
-        if model.probe is not None:
-            self._features = self._cached(
-                self._sample_for_the_probe(), model.probe_features, network.probe
-            )
+        if (probe := model.network.probe) is not None:
+            cases = self._sample_for_the_probe()
+            self._features = self._cached(cases, probe.features, network.probe)
         if network.frozen:
             identity = network.encoder, network.pretrained, network.deepest, network.pooling
             self.frozen = self._cached(list(examples), self._trunk, (*identity, network.separate))
@@ -52,7 +52,7 @@ class Members:
     def fit_probe(self, cases: Sequence[Case]) -> None:
         """To the labelled ones among `cases`."""
         probe, chosen = (
-            self.model.probe,
+            self.model.network.probe,
             [c for c in self.dataset.labelled(cases) if c in self._features],
         )
         if probe is None or tuple(chosen) == self._fitted_to:
@@ -79,7 +79,7 @@ class Members:
 
     def opinions(self, cases: Sequence[Case]) -> list[np.ndarray]:
         """For each target, the two members' log-probabilities: (2, cases, classes)."""
-        model, device = self.model, self.model.hardware.device
+        model, device = self.model.network, self.model.hardware.device
         if self.frozen:
             with torch.inference_mode():
                 features = torch.from_numpy(np.array([self.frozen[case] for case in cases]))
@@ -90,7 +90,7 @@ class Members:
                 self._tuned[tuple(cases)] = run_on(
                     [self.examples[case] for case in cases],
                     lambda exams, _: torch.cat(model.read(model.tuned(exams)), dim=1),
-                    model.hardware,
+                    self.model.hardware,
                     "Predicting",
                 )
             tuned = probed = self._tuned[tuple(cases)]
@@ -108,14 +108,14 @@ class Members:
 
     def weigh(self, held_out: Sequence[Case]) -> None:
         """Set the blend by scans that neither member has learnt from."""
-        if self.model.probe is not None and held_out:
+        if self.model.network.probe is not None and held_out:
             pairs = zip(self.opinions(held_out), self.dataset.one_hot(held_out), strict=True)
             blend = tuple(
                 choose_blend(logs[:, known], labels[known], self.plan.sampling.balance)
                 for logs, labels in pairs
                 for known in [labels.any(axis=1)]
             )
-            self.model.description = self.model.description.model_copy(update={"blend": blend})
+            self.model.weigh(blend)
 
     def _sample_for_the_probe(self) -> list[Case]:
         """Where the labelled training scans are too many, each class keeps its first ones."""
@@ -127,8 +127,7 @@ class Members:
         return [case for case in self.examples if case not in spare]
 
     def _trunk(self, exams: Tensor, _: Tensor) -> Tensor:
-        with self.model.hardware.autocast():
-            return self.model.classifier.features(self.model.cropped(exams))
+        return self.model.network.classifier.features(self.model.network.cropped(exams))
 
     def _cached(
         self, cases: Sequence[Case], work: Callable[[Tensor, Tensor], Tensor], encoder: object
@@ -136,9 +135,13 @@ class Members:
         scans = [exam_digest(self.dataset.exams[case]) for case in cases]
         identity = encoder, self.plan.preprocessing, self.plan.crop, self.plan.schedule.precision
         path = self._cache / f"{hashlib.sha256(repr((identity, scans)).encode()).hexdigest()}.npy"
-        if not path.exists():
+        if not by_leader(path.exists):
             examples = [self.examples[case] for case in cases]
             features = run_on(examples, work, self.model.hardware, "Computing frozen features")
-            with atomic(path) as draft:
-                np.save(draft, features)
+            by_leader(lambda: _save(path, features))
         return dict(zip(cases, np.load(path, mmap_mode="r"), strict=True))
+
+
+def _save(path: Path, features: np.ndarray) -> None:
+    with atomic(path) as draft:
+        np.save(draft, features)

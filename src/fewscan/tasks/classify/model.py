@@ -2,30 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import Field, NonNegativeFloat
-from torch import Tensor, nn
 
 from fewscan.cohort.familiar import Familiar
 from fewscan.errors import InputError, some, unknown
 from fewscan.io.scan import Scan
-from fewscan.networks.build import build_classifier, build_probe
-from fewscan.networks.classifier import Classifier
-from fewscan.networks.heads import log_probabilities
-from fewscan.networks.probe import Probe
 from fewscan.planning.classification_settings import Framing, Inference, Network, Target
 from fewscan.planning.settings import Settings
 from fewscan.preprocessing.framing import Placement, frame_exam
 from fewscan.tasks.classify.decisions import Calibration, WorkingPoint, describe
-from fewscan.tasks.classify.saliency import smooth_gradients
 from fewscan.tasks.inputs import Source, as_scan
-from fewscan.tasks.model_folder import parse_description
-from fewscan.tasks.stored import StoredModel
-from fewscan.training.hardware import Hardware, choose_hardware
+from fewscan.tasks.model import Engine, Model
 
 Given = Source | Mapping[str, Source]
 
@@ -55,25 +45,18 @@ class Framed:
     def sizes(self) -> np.ndarray:
         return np.array([placement.extent for placement in self.placements], np.float32)
 
+    @property
+    def inputs(self) -> dict[str, np.ndarray]:
+        return {"exams": self.frame[None].astype(np.float32), "sizes": self.sizes[None]}
 
-class ClassificationModel(StoredModel):
+
+class ClassificationModel(Model):
     """Get one from `fewscan.train` or `fewscan.load`."""
 
     description: Description
 
-    def __init__(
-        self,
-        description: Description,
-        classifier: Classifier,
-        probe: Probe | None,
-        hardware: Hardware,
-    ) -> None:
-        axes = 3 if description.preprocessing.layout == "3d" else 2
-        self.classifier, self.probe = hardware.place(classifier, axes), None
-        members = nn.ModuleDict({"classifier": classifier})
-        if probe is not None:
-            members["probe"] = self.probe = hardware.place(probe, 2)
-        super().__init__(description, members.eval(), hardware)
+    def __init__(self, description: Description, engine: Engine, stride: int = 1) -> None:
+        super().__init__(description, engine, stride)
         self.task = "grade" if description.targets[0].graded else "classify"
 
     def __repr__(self) -> str:
@@ -130,14 +113,13 @@ class ClassificationModel(StoredModel):
         return Framed(*frame_exam(scans, self.description.preprocessing, sources))
 
     def row(self, framed: Framed) -> dict[str, Any]:
-        with self.hardware.in_use(), torch.inference_mode():
-            exams, sizes = self._tensors(framed)
-            logs, scores = self._blended(exams, sizes)
+        outputs = self.engine.run(framed.inputs)
         description, row = self.description, dict[str, Any]()
-        for target, own, score in zip(description.targets, logs, scores, strict=True):
+        for number, target in enumerate(description.targets):
+            score = outputs.get(f"score_{number}")
             row |= describe(
                 target,
-                own[0].exp().cpu().numpy().astype(float),
+                outputs[f"probabilities_{number}"][0].astype(float),
                 None if score is None else score.item(),
                 description.inference,
                 description.network.thresholds,
@@ -148,79 +130,20 @@ class ClassificationModel(StoredModel):
 
     def appraise(
         self, scans: Sequence[Scan], sources: Sequence[object]
-    ) -> tuple[float, np.ndarray]:
+    ) -> tuple[float, np.ndarray | None]:
         """Its confidence, and the features that the fine-tuned network sees, for `suggest`."""
         framed = self.frame(scans, sources)
-        with self.hardware.in_use(), torch.inference_mode(), self.hardware.autocast():
-            features = self.classifier.features(self.cropped(self._tensors(framed)[0]))
-        return self.confidence(self.row(framed)), features.flatten().cpu().numpy()
+        return self.confidence(self.row(framed)), self.features(framed)
+
+    def features(self, framed: Framed) -> np.ndarray | None:
+        return None
 
     def confidence(self, row: Mapping[str, Any]) -> float:
         return float(min(row[f"{target}_confidence"] for target in self.classes))
 
     def salient(self, framed: Framed, target: int) -> np.ndarray:
         """(series, slice, row, column) in the frame, for the target at this index."""
-        exams, sizes = self._tensors(framed)
-        graded = self.description.targets[target].graded
-        with self.hardware.in_use():
-            return smooth_gradients(
-                lambda varied: self._blended(varied, sizes, mirror=False)[0][target][0],
-                exams,
-                graded=graded,
-            )
-
-    def tuned(self, exams: Tensor, *, mirror: bool = True) -> list[Tensor]:
-        """The fine-tuned network's raw outputs for each target."""
-        exams = self.cropped(exams)
-        twice = mirror and self.description.inference.mirrored
-        with self.hardware.autocast():
-            outputs = self.classifier(torch.cat([exams, exams.flip(-1)]) if twice else exams)
-        return [raw.unflatten(0, (-1, len(exams))).mean(dim=0) for raw in outputs]
-
-    def cropped(self, exams: Tensor) -> Tensor:
-        rows, columns = self.description.inference.crop or exams.shape[-2:]
-        top, left = (exams.shape[-2] - rows) // 2, (exams.shape[-1] - columns) // 2
-        return exams[..., top : top + rows, left : left + columns]
-
-    def drop_probe(self) -> None:
-        network = self.description.network.model_copy(update={"probe": None})
-        self.description = self.description.model_copy(update={"network": network})
-        self.probe, self.network = None, nn.ModuleDict({"classifier": self.classifier})
-
-    def read(self, outputs: Sequence[Tensor]) -> list[Tensor]:
-        """Log-probabilities from the fine-tuned network's raw outputs."""
-        kind, targets = self.description.network.output, self.description.targets
-        pairs = zip(outputs, targets, strict=True)
-        return [log_probabilities(raw, kind, len(target.classes)) for raw, target in pairs]
-
-    def probe_features(self, exams: Tensor, sizes: Tensor) -> Tensor:
-        assert self.probe is not None
-        with self.hardware.autocast():
-            return self.probe.features(exams, sizes)
-
-    def _blended(
-        self, exams: Tensor, sizes: Tensor, *, mirror: bool = True
-    ) -> tuple[list[Tensor], list[Tensor | None]]:
-        """Each target's log-probabilities, and the network's own score if it gives one."""
-        outputs = self.tuned(exams, mirror=mirror)
-        has_score = self.description.network.output in ("ordinal", "regression")
-        logs = probed = self.read(outputs)
-        if self.probe is not None:
-            probed = self.probe.read(self.probe_features(exams, sizes))
-        blended = [
-            (first * own + second * other).log_softmax(dim=1)
-            for own, other, (first, second) in zip(
-                logs, probed, self.description.blend, strict=True
-            )
-        ]
-        return blended, [raw[0, -1] if has_score else None for raw in outputs]
-
-    def _tensors(self, framed: Framed) -> tuple[Tensor, Tensor]:
-        exams, sizes = (
-            torch.from_numpy(array[None]).to(self.hardware.device).float()
-            for array in (framed.frame, framed.sizes)
-        )
-        return exams, sizes
+        raise InputError("An exported model gives no saliency. Use the model's folder.")
 
     def _as_scans(
         self, given: Given, spacing: float | Sequence[float] | None, affine: np.ndarray | None
@@ -237,15 +160,4 @@ class ClassificationModel(StoredModel):
         return scans, sources, shapes
 
 
-def load(
-    folder: Path, content: dict[str, Any], device: str, threads: int | None
-) -> ClassificationModel:
-    description = parse_description(Description, folder, content)
-    network, framing, targets = description.network, description.preprocessing, description.targets
-    with torch.random.fork_rng(devices=[]):
-        crop = description.inference.crop or framing.size
-        classifier = build_classifier(network, framing, crop, targets)
-        probe = build_probe(network.probe, framing, targets) if network.probe else None
-    model = ClassificationModel(description, classifier, probe, choose_hardware(device, threads))
-    model.restore(folder)
-    return model
+MODEL = ClassificationModel

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
+
+import numpy as np
 
 from fewscan.cohort.series import group_exams
 from fewscan.io.formats import result_name, write_like
 from fewscan.io.outputs import protect_inputs
 from fewscan.io.scan import Scan
-from fewscan.tasks.batch import Job, as_dicom, run_job, scans_for
+from fewscan.tasks.batch import Job, Writer, as_dicom, run_job, scans_for
+from fewscan.tasks.classify.model import ClassificationModel, Framed
 from fewscan.tasks.journal import Result, Row
 from fewscan.tasks.results import TABLE, Prediction
-
-if TYPE_CHECKING:
-    from fewscan.tasks.classify.model import ClassificationModel, Framed
 
 SALIENCY = "saliency"
 
 
 def predict(
-    model: "ClassificationModel",
+    model: ClassificationModel,
     scans: Path,
     output: Path,
     *,
@@ -33,17 +32,21 @@ def predict(
     protect_inputs([scans] * saliency, [output / SALIENCY])
     names = {origin: name for name, origin in images.items()}
 
-    def predict_exam(exam: str, read: Sequence[Scan], folder: Path) -> Result:
+    def predict_exam(exam: str, read: Sequence[Scan]) -> Writer:
         framed = model.frame(read, exams[exam])
-        row = model.row(framed)
-        result = Result(rows=[{"image": exam} | row], confidence=model.confidence(row))
-        if saliency:
+        row, targets = model.row(framed), enumerate(model.classes)
+        maps = {target: model.salient(framed, index) for index, target in targets if saliency}
+
+        def write(folder: Path) -> Result:
+            result = Result(rows=[{"image": exam} | row], confidence=model.confidence(row))
             own = {names[origin]: scan for origin, scan in zip(exams[exam], read, strict=True)}
-            result.extras += _write_maps(model, framed, own, folder)
-        if all(origin.is_dicom for origin in exams[exam]):
-            with as_dicom(result, exam, folder) as path:
-                _write_report(path, read, row, model.classes)
-        return result
+            result.extras += _write_maps(maps, framed, own, folder)
+            if all(origin.is_dicom for origin in exams[exam]):
+                with as_dicom(result, exam, folder) as path:
+                    _write_report(path, read, row, model.classes)
+            return result
+
+        return write
 
     record = {"grades": model.classes if model.task == "grade" else {}}
     job = Job(exams, predict_exam, _tables, [TABLE], saliency, record, failed)
@@ -56,10 +59,10 @@ def _tables(results: Mapping[str, Result]) -> dict[str, tuple[Sequence[str], lis
 
 
 def _write_maps(
-    model: "ClassificationModel", framed: "Framed", scans: Mapping[str, Scan], folder: Path
+    by_target: Mapping[str, np.ndarray], framed: Framed, scans: Mapping[str, Scan], folder: Path
 ) -> Iterator[str]:
-    for index, target in enumerate(model.classes):
-        maps = zip(scans.items(), framed.placements, model.salient(framed, index), strict=True)
+    for target, frames in by_target.items():
+        maps = zip(scans.items(), framed.placements, frames, strict=True)
         for (name, scan), placement, frame in maps:
             file = saliency_file(target, name, scan)
             write_like(folder / file, placement.leave(frame).clip(0, 1), scan)

@@ -19,8 +19,8 @@ from fewscan.preprocessing.framing import resampled_shape
 from fewscan.tasks.classify import checkup
 from fewscan.tasks.classify.dataset import Dataset, exam_digest, load_dataset
 from fewscan.tasks.classify.decisions import finding
-from fewscan.tasks.classify.model import ClassificationModel, Description
 from fewscan.tasks.classify.targets import findings
+from fewscan.tasks.classify.trainable import Description, TrainableClassifier
 from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Choices, Request
 from fewscan.training.hardware import choose_hardware
@@ -32,7 +32,7 @@ class Setup:
     plan: ClassificationPlan
     saved: SavedPlan
     method: ClassificationMethod
-    model: ClassificationModel
+    model: TrainableClassifier
     findings: dict[str, int]
 
 
@@ -108,7 +108,7 @@ def _check_scans(
 
 def _model(
     request: Request, plan: ClassificationPlan, dataset: Dataset, seed: int
-) -> ClassificationModel:
+) -> TrainableClassifier:
     network, framing, targets = plan.network, plan.preprocessing, dataset.targets
     own, probed = (
         pretrained_weights(name if network.pretrained else None, request)
@@ -131,7 +131,7 @@ def _model(
         ),
         blend=((1.0, 0.0) if probe is None else (0.55, 0.55),) * len(targets),
     )
-    model = ClassificationModel(description, classifier, probe, hardware)
+    model = TrainableClassifier(description, classifier, probe, hardware)
     taught = dataset.labelled(dataset.split.final_train)
     model.taught = frozenset(exam_digest(dataset.exams[case]) for case in taught)
     return model

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fewscan import team
 from fewscan.cohort.cases import Case
 from fewscan.methods.blended import pseudo_labels
 from fewscan.metrics.calibration import fit_reach, fit_temperature, tempered
@@ -19,9 +20,9 @@ from fewscan.tasks.classify.decisions import Calibration, WorkingPoint, finding
 from fewscan.tasks.classify.examples import cache_examples
 from fewscan.tasks.classify.held_out import Rows, ranking
 from fewscan.tasks.classify.members import Members
-from fewscan.tasks.classify.model import ClassificationModel
 from fewscan.tasks.classify.pictures import MOST_PICTURES
 from fewscan.tasks.classify.setup import Setup
+from fewscan.tasks.classify.trainable import TrainableClassifier
 from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
 from fewscan.tasks.run import Run
@@ -34,7 +35,7 @@ _SECONDS_TO_FINISH = 2.5  # for the report and for saving
 class TaskRun(Run):
     dataset: Dataset
     plan: ClassificationPlan
-    model: ClassificationModel
+    model: TrainableClassifier
 
     def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
         super().__init__(request, setup, folder)
@@ -46,7 +47,7 @@ class TaskRun(Run):
         self.examples = cache_examples(self.dataset, cases, self.model, folder.work / "cache")
         cache = request.trial_cache or folder.work
         self.members = Members(self.model, self.plan, self.dataset, self.examples, cache)
-        classifier = self.model.classifier
+        classifier = self.model.network.classifier
         self.learning = classifier.heads if self.plan.network.frozen else classifier
         self.trainer = self.start_trainer(deepcopy(self.learning), setup.method)
 
@@ -87,7 +88,7 @@ class TaskRun(Run):
                 for found, known in zip(self.members.probabilities(others), labels, strict=True)
             ]
         if self.trainer.pace.deadline is not None and this.number == 0:
-            self.trainer.pace.reserve = _SECONDS_TO_FINISH + self.seconds_to_finish()
+            self.trainer.pace.reserve = _SECONDS_TO_FINISH + team.by_leader(self.seconds_to_finish)
         pools = [Pool(labelled, labels), Pool(others, guesses)]
         rows, frozen = this.stage.labelled_rows(self.plan.sampling.batch), self.members.frozen
         if not frozen:

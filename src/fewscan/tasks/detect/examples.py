@@ -15,10 +15,9 @@ from fewscan.methods.detection import DetectionMethod
 from fewscan.metrics.detection import Froc, match
 from fewscan.parallel import map_files
 from fewscan.preprocessing.cache import CachedArray
-from fewscan.progress import progress_bar
 from fewscan.tasks.crops import Example
 from fewscan.tasks.detect.dataset import Dataset
-from fewscan.tasks.detect.model import DetectionModel
+from fewscan.tasks.detect.trainable import TrainableDetector
 
 _TISSUE_PLACES = 400
 _FEWEST_LOOK_ALIKES = 30
@@ -49,7 +48,7 @@ class Prepared:
 def cache_examples(
     dataset: Dataset,
     cases: Sequence[Case],
-    model: DetectionModel,
+    model: TrainableDetector,
     method: DetectionMethod,
     folder: Path,
 ) -> dict[Case, Prepared]:
@@ -79,13 +78,11 @@ def cache_examples(
     return dict(zip(cases, examples, strict=True))
 
 
-def propose(model: DetectionModel, scans: Sequence[Prepared]) -> list[Candidates]:
-    found = []
-    with progress_bar("Seeking candidates", len(scans)) as bar:
-        for scan in scans:
-            found.append(model.candidates(model.heat(scan.example.image.open(), one_view=True)))
-            bar.update()
-    return found
+def propose(model: TrainableDetector, scans: Sequence[Prepared]) -> list[Candidates]:
+    def seek(scan: Prepared) -> Candidates:
+        return model.candidates(model.heat(scan.example.image.open(), one_view=True))
+
+    return map_files(seek, scans, "Seeking candidates", threads=1)
 
 
 def froc_of(scans: Sequence[Prepared], found: Sequence[Candidates], across: float) -> Froc:

@@ -1,15 +1,11 @@
 """A trained detector."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import NonNegativeFloat, PositiveFloat
-from torch import nn
 
 from fewscan.cohort.familiar import Familiar
 from fewscan.inference.candidates import Candidates, clusters, peaks, regions
@@ -18,19 +14,13 @@ from fewscan.inference.tiles import even_tiles, predict_maps
 from fewscan.io.points import xyz_axes
 from fewscan.io.scan import Scan
 from fewscan.metrics.segmentation import bounding_box
-from fewscan.networks.base import Segmenter
-from fewscan.networks.build import build_finder, build_judge
-from fewscan.networks.judge import Judge
 from fewscan.planning.detection_settings import Cleaning, Detection, Finder
 from fewscan.planning.segmentation_settings import Inference
 from fewscan.planning.settings import Settings
 from fewscan.preprocessing.contrast import clean
 from fewscan.preprocessing.pipeline import Frame, prepare
 from fewscan.tasks.inputs import Source, as_scan
-from fewscan.tasks.model_folder import parse_description
-from fewscan.tasks.stored import StoredModel
-from fewscan.training.hardware import Hardware, choose_hardware
-from fewscan.training.runner import torch_runner
+from fewscan.tasks.model import Model
 
 _APART = 0.6  # of a typical diameter; nearer peaks are one lesion
 _PATCHES_AT_ONCE = 32
@@ -69,23 +59,11 @@ class Detections:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-class DetectionModel(StoredModel):
+class DetectionModel(Model):
     """Get one from `fewscan.train` or `fewscan.load`."""
 
     task = "detect"
     description: Description
-
-    def __init__(
-        self, description: Description, finder: Segmenter, judge: Judge | None, hardware: Hardware
-    ) -> None:
-        self.finder, self.judge = (
-            hardware.place(finder, description.preprocessing.dimensions),
-            judge,
-        )
-        members = nn.ModuleDict({"finder": finder})
-        if judge is not None:
-            members["judge"] = hardware.place(judge, 2)
-        super().__init__(description, members.eval(), hardware)
 
     def __repr__(self) -> str:
         return f"<DetectionModel, accepting from {self.description.threshold:.3g}>"
@@ -115,7 +93,7 @@ class DetectionModel(StoredModel):
         image, frame = self.prepared(scan, source)
         places, scores = self.candidates(self.heat(image))
         stages = {}
-        if self.judge is not None:
+        if self.description.network.judge:
             stages = {"first_score": scores, "second_score": self.judged(image, places)}
             scores = scores * stages["second_score"]
         settings, grid = self.description.detection, scan.grid
@@ -141,19 +119,14 @@ class DetectionModel(StoredModel):
 
     def heat(self, image: np.ndarray, *, one_view: bool = False) -> np.ndarray:
         """(slice, row, column), high at lesions. Background, which is zero, is skipped."""
-        settings, run = self.description.preprocessing, torch_runner(self.finder, self.hardware)
+        settings = self.description.preprocessing
         inside = np.asarray(image.any(axis=0) | (not settings.skip_background))
         heat = np.zeros(image.shape[1:], dtype=np.float32)
         if inside.any():
             box = bounding_box(inside)
-            tiles = even_tiles(self.description.inference, inside[box].shape, self.finder.stride)
+            tiles = even_tiles(self.description.inference, inside[box].shape, self.stride)
             tiles = tiles.model_copy(update={"views": ((),)}) if one_view else tiles
-            heat[box] = predict_maps(
-                image[:, *box],
-                lambda batch: run(batch)[:, -1:] if batch.any() else np.zeros_like(batch[:, :1]),
-                settings,
-                tiles,
-            )[0]
+            heat[box] = predict_maps(image[:, *box], self._heat_of_tiles, settings, tiles)[0]
         return np.asarray(heat * inside)
 
     def candidates(self, heat: np.ndarray, floor: float | None = None) -> Candidates:
@@ -165,15 +138,16 @@ class DetectionModel(StoredModel):
 
     def judged(self, image: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The second stage's probability that each candidate is true."""
-        assert self.judge is not None
         side, chances = self.description.network.patch, [np.zeros(0)]
-        with self.hardware.in_use(), torch.inference_mode(), self.hardware.autocast():
-            for batch in np.array_split(places, math.ceil(len(places) / _PATCHES_AT_ONCE) or 1):
-                if len(batch):
-                    cut = torch.from_numpy(np.array([patch_at(image, at, side) for at in batch]))
-                    logits = self.judge(cut.to(self.hardware.device).float())
-                    chances.append(logits.softmax(dim=1)[:, 1].cpu().numpy())
+        for start in range(0, len(places), _PATCHES_AT_ONCE):
+            cut = [patch_at(image, at, side) for at in places[start : start + _PATCHES_AT_ONCE]]
+            chances.append(self.engine.run({"patches": np.array(cut, np.float32)})["chances"])
         return np.concatenate(chances)
+
+    def _heat_of_tiles(self, batch: np.ndarray) -> np.ndarray:
+        if not batch.any():
+            return np.zeros_like(batch[:, :1])
+        return self.engine.run({"images": batch})["heat"]
 
 
 def patch_at(image: np.ndarray, place: np.ndarray, side: int) -> np.ndarray:
@@ -185,12 +159,4 @@ def patch_at(image: np.ndarray, place: np.ndarray, side: int) -> np.ndarray:
     return np.asarray(image[:, round(place[0]), rows[:, None], columns])
 
 
-def load(folder: Path, content: dict[str, Any], device: str, threads: int | None) -> DetectionModel:
-    description = parse_description(Description, folder, content)
-    network, settings = description.network, description.preprocessing
-    with torch.random.fork_rng(devices=[]):
-        finder = build_finder(network, settings, description.pixels_across)
-        judge = build_judge(network, settings.channels) if network.judge else None
-    model = DetectionModel(description, finder, judge, choose_hardware(device, threads))
-    model.restore(folder)
-    return model
+MODEL = DetectionModel

@@ -3,23 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fewscan.io.scan import Scan
 from fewscan.tasks.batch import Job, as_dicom, run_job, scans_for
+from fewscan.tasks.detect.model import DetectionModel, Detections
 from fewscan.tasks.journal import Result, Row
 from fewscan.tasks.results import DETECTIONS, Prediction
-
-if TYPE_CHECKING:
-    from fewscan.tasks.detect.model import DetectionModel
 
 _CLUSTERS = "clusters.csv"
 
 
 def predict(
-    model: "DetectionModel",
+    model: DetectionModel,
     scans: Path,
     output: Path,
     *,
@@ -28,8 +25,7 @@ def predict(
 ) -> Prediction:
     images = scans_for(model, scans)
 
-    def predict_scan(name: str, read: Sequence[Scan], folder: Path) -> Result:
-        found = model.detect(read[0], images[name])
+    def write(name: str, read: Sequence[Scan], found: Detections, folder: Path) -> Result:
         rows = found.rows(2 + (read[0].grid.shape[2] > 1))
         result = Result(rows=rows, confidence=found.confidence)
         if images[name].is_dicom:
@@ -41,8 +37,8 @@ def predict(
 
     job = Job(
         exams={name: (origin,) for name, origin in images.items()},
-        predict=predict_scan,
-        tables=partial(_tables, ["first_score", "second_score"] * (model.judge is not None)),
+        predict=lambda name, read: partial(write, name, read, model.detect(read[0], images[name])),
+        tables=partial(_tables, ["first_score", "second_score"] * model.description.network.judge),
         planned=[DETECTIONS],
         record={"hit_radius": model.description.hit_radius},
     )

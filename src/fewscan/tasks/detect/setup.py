@@ -18,8 +18,9 @@ from fewscan.preprocessing.pipeline import frame_for
 from fewscan.tasks.crops import hardware_for_crops
 from fewscan.tasks.detect import checkup
 from fewscan.tasks.detect.dataset import Dataset, load_dataset
-from fewscan.tasks.detect.model import Description, DetectionModel
+from fewscan.tasks.detect.model import Description
 from fewscan.tasks.detect.scores import check_hit_radius, hit_radius_for, scale_of
+from fewscan.tasks.detect.trainable import TrainableDetector
 from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Request
 
@@ -30,7 +31,7 @@ class Setup:
     plan: DetectionPlan
     saved: SavedPlan
     method: DetectionMethod
-    model: DetectionModel
+    model: TrainableDetector
 
 
 def set_up(request: Request) -> Setup:
@@ -56,7 +57,7 @@ def set_up(request: Request) -> Setup:
     )
 
 
-def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -> DetectionModel:
+def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -> TrainableDetector:
     network, settings, diameter = plan.network, plan.preprocessing, plan.detection.diameter
     surveys = [dataset.surveys[case] for case in dataset.split.final_train]
     pixel = float(np.median([survey.grid.spacing[0] for survey in surveys]))
@@ -79,7 +80,7 @@ def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -
         of_pictures=surveys[0].grid.stored_affine is None,
         hit_radius=request.own.get("hit_radius") or hit_radius_for(diameter / pixel * scale),
     )
-    model = DetectionModel(
+    model = TrainableDetector(
         description, finder, judge, hardware_for_crops(request, plan, finder.stride)
     )
     taught = dataset.labelled(dataset.split.final_train)

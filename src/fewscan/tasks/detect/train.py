@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fewscan import team
 from fewscan.cohort.cases import Case
 from fewscan.methods.base import Stage
 from fewscan.metrics.classes import threshold_for
 from fewscan.metrics.detection import RATES
+from fewscan.parallel import map_files
 from fewscan.planning.detection_settings import DetectionPlan
 from fewscan.planning.draft import Decision
 from fewscan.progress import log
@@ -24,9 +26,9 @@ from fewscan.tasks.detect.examples import (
     pseudo_labelled,
 )
 from fewscan.tasks.detect.judging import PatchSampler
-from fewscan.tasks.detect.model import DetectionModel
 from fewscan.tasks.detect.scores import Judged, curve_of
 from fewscan.tasks.detect.setup import Setup
+from fewscan.tasks.detect.trainable import TrainableDetector
 from fewscan.tasks.model_folder import RunFolder
 from fewscan.tasks.request import Request
 from fewscan.tasks.run import Run
@@ -41,7 +43,7 @@ _SECONDS_TO_FINISH = 4.0  # for the report and for saving
 class TaskRun(Run):
     dataset: Dataset
     plan: DetectionPlan
-    model: DetectionModel
+    model: TrainableDetector
 
     def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
         super().__init__(request, setup, folder)
@@ -88,12 +90,13 @@ class TaskRun(Run):
             if this.stage.unlabelled == "pseudo" and threshold is not None:
                 pool = [case for case in this.cases if case in self.unlabelled]
                 scans = [self.scans[case] for case in self.sample(pool, _MOST_SOUGHT, this.number)]
-                others = [
-                    pseudo_labelled(scan, own, threshold, self.setup.method, self.across)
-                    for scan, own in zip(scans, propose(self.model, scans), strict=True)
-                ]
+                others = map_files(
+                    lambda pair: pseudo_labelled(*pair, threshold, self.setup.method, self.across),
+                    list(zip(scans, propose(self.model, scans), strict=True)),
+                    "Labelling unlabelled scans",
+                )
         if self.request.minutes and this.number == 0:
-            self.trainer.pace.reserve = self.seconds_to_finish()
+            self.trainer.pace.reserve = team.by_leader(self.seconds_to_finish)
         examples, rows = list(labelled.values()), this.stage.labelled_rows(self.plan.sampling.batch)
         return CropSampler(self.plan, examples, others or examples, rows)
 

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from fewscan.tasks.crops import Example
 from fewscan.tasks.segment.examples import within_allowance
-from fewscan.tasks.segment.model import SegmentationModel
+from fewscan.tasks.segment.trainable import TrainableSegmenter
 
 _NEAR = 4  # voxels around a structure in which its outline is judged
 _MOST_SCANS, _MOST_VOXELS = 16, 8_000_000
@@ -33,7 +33,7 @@ def size_offsets(logs: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def calibrate(model: SegmentationModel, labelled: Sequence[Example]) -> float:
+def calibrate(model: TrainableSegmenter, labelled: Sequence[Example]) -> float:
     """Set the model's offsets. Returns its Dice on its weakest class."""
     reach = (1, 2 * _NEAR + 1, 2 * _NEAR + 1)
     if model.description.preprocessing.dimensions == 3:

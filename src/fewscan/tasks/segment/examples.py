@@ -11,8 +11,6 @@ from fewscan.parallel import map_files
 from fewscan.planning.segmentation_settings import Preprocessing
 from fewscan.preprocessing.cache import CachedArray
 from fewscan.preprocessing.pipeline import prepare
-from fewscan.preprocessing.resample import resize_to_classes
-from fewscan.progress import progress_bar
 from fewscan.tasks.crops import Example, find_places
 from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.model import SegmentationModel
@@ -52,16 +50,12 @@ def within_allowance(
 
 
 def pseudo_label(model: SegmentationModel, examples: Sequence[Example]) -> list[Example]:
-    labelled = []
-    with progress_bar("Labelling unlabelled scans", len(examples)) as bar:
-        for example in examples:
-            maps = model.maps(example.image.open())
-            raw = resize_to_classes(maps, maps.shape[1:])
-            classes = CachedArray.store(
-                example.image.path.with_suffix(".pseudo"), model.cleaned(raw)
-            )
-            # Places come from before the clean-up, so that crops visit what fooled the model.
-            places = find_places(raw, model.description.preprocessing.dimensions)
-            labelled.append(Example(example.image, classes, places))
-            bar.update()
-    return labelled
+    def label(example: Example) -> Example:
+        classes = model.classes_of(example.image.open(), example.image.shape[1:]).mask
+        # Places come from before the clean-up, so that crops visit what fooled the model.
+        places = find_places(classes, model.description.preprocessing.dimensions)
+        model.clean(classes)
+        stored = CachedArray.store(example.image.path.with_suffix(".pseudo"), classes)
+        return Example(example.image, stored, places)
+
+    return map_files(label, examples, "Labelling unlabelled scans", threads=1)

@@ -25,7 +25,8 @@ def gather(model: SegmentationModel, setup: Setup, cases: Sequence[Case], work: 
     with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
         for case in dataset.labelled(cases):
             scan = read_scan(case.origin, dataset.spacing)
-            mask = Origin(work / write_mask(model, case.name, scan, case.origin, work).mask)
+            found = model.segment(scan, case.origin)
+            mask = Origin(work / write_mask(model, case.name, scan, found, False, work).mask)
             pairs.append(Pair(case, mask, dataset.masks[case.name], case.origin))
             bar.update()
     return pairs

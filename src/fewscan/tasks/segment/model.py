@@ -1,30 +1,24 @@
 """A trained segmentation model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from fewscan.cohort.familiar import Familiar
+from fewscan.inference.blocks import Segmented, segment_in_blocks
 from fewscan.inference.cleanup import keep_largest
-from fewscan.inference.confidence import expected_dice
 from fewscan.inference.tiles import predict_maps
 from fewscan.io.legend import Legend
 from fewscan.io.regrid import label_type
 from fewscan.io.scan import Scan
-from fewscan.networks.base import Segmenter
-from fewscan.networks.build import build_segmenter
 from fewscan.planning.segmentation_settings import Inference, Network, Preprocessing
 from fewscan.planning.settings import Settings
 from fewscan.preprocessing.pipeline import prepare
+from fewscan.preprocessing.resample import Box
 from fewscan.tasks.inputs import Source, as_scan
-from fewscan.tasks.model_folder import parse_description
-from fewscan.tasks.stored import StoredModel
-from fewscan.training.hardware import Hardware, choose_hardware
-from fewscan.training.runner import torch_runner
+from fewscan.tasks.model import Model
 
 
 class Description(Settings):
@@ -39,25 +33,11 @@ class Description(Settings):
     familiar: Familiar | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Segmented:
-    mask: np.ndarray
-    """(i, j, k), in the user's label values."""
-    confidence: float
-    maps: list[np.ndarray]
-    """The uncertainty, if it was asked for."""
-
-
-class SegmentationModel(StoredModel):
+class SegmentationModel(Model):
     """Get one from `fewscan.train` or `fewscan.load`."""
 
     task = "segment"
     description: Description
-    network: Segmenter
-
-    def __init__(self, description: Description, network: Segmenter, hardware: Hardware) -> None:
-        placed = hardware.place(network, description.preprocessing.dimensions)
-        super().__init__(description, placed.eval(), hardware)
 
     def __repr__(self) -> str:
         return (
@@ -98,34 +78,44 @@ class SegmentationModel(StoredModel):
     def segment(self, scan: Scan, source: object, *, uncertainty: bool = False) -> Segmented:
         """`source` names the scan in errors."""
         image, frame = prepare(scan, self.description.preprocessing, source)
-        maps, count = self.maps(image, uncertainty=uncertainty), len(self.classes)
+        found = self.classes_of(image, frame.native_shape, uncertainty=uncertainty)
+        del image
         values = np.array(self.classes, dtype=label_type(max(self.classes)))
-        mask = values[self.cleaned(frame.leave_classes(maps[:count]))]
-        extras = [frame.leave(extra).clip(0, 1) for extra in maps[count:]]
-        return Segmented(mask, expected_dice(maps[:count]), extras)
+        self.clean(found.mask)
+        maps = [frame.orientation.undo(each) for each in found.maps]
+        return Segmented(frame.orientation.undo(values[found.mask]), found.confidence, maps)
 
     def appraise(self, scans: Sequence[Scan], sources: Sequence[object]) -> tuple[float, None]:
         """Its confidence, for `suggest`."""
         return self.segment(scans[0], sources[0]).confidence, None
 
-    def maps(self, image: np.ndarray, *, uncertainty: bool = False) -> np.ndarray:
-        """Class probabilities for a prepared image, in the network's frame."""
-        run = torch_runner(self.network, self.hardware, uncertainty=uncertainty)
-        return predict_maps(image, run, self.description.preprocessing, self.description.inference)
+    def classes_of(
+        self, image: np.ndarray, shape: Sequence[int], *, uncertainty: bool = False
+    ) -> Segmented:
+        """Class indices for a prepared image, resampled to `shape`, before any clean-up."""
+        return segment_in_blocks(
+            lambda box: self.maps(image, box, uncertainty=uncertainty),
+            image.shape[1:],
+            shape,
+            len(self.classes),
+            self.description.preprocessing.dimensions,
+        )
 
-    def cleaned(self, classes: np.ndarray) -> np.ndarray:
+    def maps(
+        self, image: np.ndarray, box: Box | None = None, *, uncertainty: bool = False
+    ) -> np.ndarray:
+        """Class probabilities for a prepared image or a part of it, in the network's frame."""
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            return self.engine.run({"images": batch}, uncertainty=uncertainty)["probabilities"]
+
+        description = self.description
+        return predict_maps(image, run, description.preprocessing, description.inference, box)
+
+    def clean(self, classes: np.ndarray) -> None:
         settings = self.description.inference
         single = [i for i, value in enumerate(self.classes) if i and value in settings.keep_largest]
-        return keep_largest(classes, single, joined=settings.joined)
+        keep_largest(classes, single, joined=settings.joined)
 
 
-def load(
-    folder: Path, content: dict[str, Any], device: str, threads: int | None
-) -> SegmentationModel:
-    description = parse_description(Description, folder, content)
-    network = build_segmenter(
-        description.network, description.preprocessing, len(description.classes)
-    )
-    model = SegmentationModel(description, network, choose_hardware(device, threads))
-    model.restore(folder)
-    return model
+MODEL = SegmentationModel

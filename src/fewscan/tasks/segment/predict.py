@@ -1,38 +1,29 @@
 """Writing a mask for each scan."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fewscan.cohort.files import DRAFT, Images
+from fewscan.inference.blocks import Segmented
 from fewscan.io.formats import image_suffix, read_scan, result_name, without_suffix, write_like
-from fewscan.io.origin import Origin
 from fewscan.io.scan import Scan
-from fewscan.tasks.batch import Job, as_dicom, run_job, scans_for
+from fewscan.tasks.batch import Job, Writer, as_dicom, run_job, scans_for
 from fewscan.tasks.journal import Result, Row
 from fewscan.tasks.results import Prediction
 from fewscan.tasks.segment.conventions import size_unit
-
-if TYPE_CHECKING:
-    from fewscan.tasks.segment.model import SegmentationModel
+from fewscan.tasks.segment.model import SegmentationModel
 
 UNCERTAINTY = "uncertainty"
 _SIZE_COLUMNS = {"mL": "volume_ml", "mm²": "area_mm2", "px": "pixels"}
 
 
 def write_mask(
-    model: "SegmentationModel",
-    name: str,
-    scan: Scan,
-    origin: Origin,
-    folder: Path,
-    *,
-    uncertainty: bool = False,
-    dicom: bool = False,
+    model: SegmentationModel, name: str, scan: Scan, found: Segmented, dicom: bool, folder: Path
 ) -> Result:
-    found, file = model.segment(scan, origin, uncertainty=uncertainty), result_name(name, scan)
+    file = result_name(name, scan)
     names, (unit, size) = model.description.legend.names, size_unit(scan.grid)
     write_like(folder / file, found.mask, scan, names)
     result = Result(rows=[], confidence=found.confidence, mask=file)
@@ -43,7 +34,7 @@ def write_mask(
     for doubt in found.maps:
         write_like(folder / UNCERTAINTY / file, doubt, scan)
         result.extras.append(f"{UNCERTAINTY}/{file}")
-    if dicom and origin.is_dicom:
+    if dicom:
         from fewscan.io.dicom.results import write_segmentation
 
         segments = {value: names.get(value, f"Label {value}") for value in model.classes[1:]}
@@ -53,7 +44,7 @@ def write_mask(
 
 
 def predict(
-    model: "SegmentationModel",
+    model: SegmentationModel,
     scans: Path,
     output: Path,
     *,
@@ -62,11 +53,14 @@ def predict(
     uncertainty: bool = False,
 ) -> Prediction:
     images = scans_for(model, scans)
+
+    def predict_scan(name: str, read: Sequence[Scan]) -> Writer:
+        found = model.segment(read[0], images[name], uncertainty=uncertainty)
+        return partial(write_mask, model, name, read[0], found, images[name].is_dicom)
+
     job = Job(
         exams={name: (origin,) for name, origin in images.items()},
-        predict=lambda name, read, folder: write_mask(
-            model, name, read[0], images[name], folder, uncertainty=uncertainty, dicom=True
-        ),
+        predict=predict_scan,
         tables=_tables,
         planned=[result_name(name) for name in images],
         extras=[f"{UNCERTAINTY}/{result_name(name)}" for name in images if uncertainty],
@@ -77,7 +71,7 @@ def predict(
 
 
 def write_drafts(
-    model: "SegmentationModel", images: Images, folder: Path, spacing: tuple[float, ...] | None
+    model: SegmentationModel, images: Images, folder: Path, spacing: tuple[float, ...] | None
 ) -> None:
     """Under names that match no scan, so that none is taken for a label."""
     for name, origin in images.items():

@@ -18,7 +18,7 @@ from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid
 from fewscan.metrics.intervals import mean_by_patient
 from fewscan.metrics.resampling import Draws
-from fewscan.metrics.segmentation import Agreement, agreement
+from fewscan.metrics.segmentation import Agreement, agreements
 from fewscan.parallel import try_files
 from fewscan.tasks.segment.conventions import mixed_conventions, mixed_units, size_unit
 
@@ -201,13 +201,6 @@ def _score(reading: Reading, tolerance: float, pair: Pair) -> ScanScores:
         label_values(truth, pair.truth),
         label_values(predicted, pair.predicted or pair.truth),
     )
-    by_class = {
-        value: scores
-        for value in sorted({*true, *found} - {0})
-        if (
-            scores := agreement(
-                predicted == value, truth == value, grid.spacing, tolerance=tolerance
-            )
-        )
-    }
+    values = sorted({*true, *found} - {0})
+    by_class = agreements(predicted, truth, values, grid.spacing, tolerance=tolerance)
     return ScanScores(pair, grid, true, found, by_class)

@@ -19,7 +19,8 @@ from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Request
 from fewscan.tasks.segment import checkup
 from fewscan.tasks.segment.dataset import Dataset, load_dataset
-from fewscan.tasks.segment.model import Description, SegmentationModel
+from fewscan.tasks.segment.model import Description
+from fewscan.tasks.segment.trainable import TrainableSegmenter
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Setup:
     plan: SegmentationPlan
     saved: SavedPlan
     method: SegmentationMethod
-    model: SegmentationModel
+    model: TrainableSegmenter
 
 
 def set_up(request: Request) -> Setup:
@@ -64,7 +65,7 @@ def set_up(request: Request) -> Setup:
         legend=dataset.legend,
         familiar=Familiar.of(dataset.for_planning()[0]),
     )
-    model = SegmentationModel(
+    model = TrainableSegmenter(
         description, network, hardware_for_crops(request, plan, network.stride)
     )
     taught = dataset.labelled(dataset.split.final_train)

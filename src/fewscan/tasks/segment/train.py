@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fewscan import team
 from fewscan.cohort.cases import Case
 from fewscan.planning.segmentation_settings import SegmentationPlan
 from fewscan.preprocessing.pipeline import frame_for
@@ -19,20 +20,22 @@ from fewscan.tasks.run import Run
 from fewscan.tasks.segment.calibration import calibrate
 from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.examples import cache_examples, pseudo_label, within_allowance
-from fewscan.tasks.segment.model import SegmentationModel
 from fewscan.tasks.segment.scores import Pair
 from fewscan.tasks.segment.setup import Setup
+from fewscan.tasks.segment.trainable import TrainableSegmenter
 from fewscan.tasks.stages import Round
 
 _PSEUDO_LABEL_SHARE = 0.5  # voxels predicted for a round, over those that it trains on
 _DICE_OF_A_TEACHER = 0.5  # below it, pseudo-labels would teach that a class is absent
 _SECONDS_TO_FINISH = 2.0  # for the report and for saving
+_SECONDS_TO_EXPORT = 8.0
+_SHORTEST_EXPORTED = 100  # steps, or seconds of --minutes; a shorter run would mostly be its export
 
 
 class TaskRun(Run):
     dataset: Dataset
     plan: SegmentationPlan
-    model: SegmentationModel
+    model: TrainableSegmenter
 
     def __init__(self, request: Request, setup: Setup, folder: RunFolder) -> None:
         super().__init__(request, setup, folder)
@@ -45,6 +48,8 @@ class TaskRun(Run):
         cases = [case for case in trained if dataset.is_labelled(case) or case in self.unlabelled]
         cache, threads = folder.work / "cache", self.model.hardware.threads
         self.examples = cache_examples(dataset, cases, self.plan.preprocessing, cache, threads)
+        length = 60 * request.minutes if request.minutes else self.plan.schedule.steps
+        self.exports = length >= _SHORTEST_EXPORTED and not request.trial_cache
         self.trainer = self.start_trainer(deepcopy(self.model.network), setup.method)
 
     def validate(self, weights: Path) -> list[Pair]:
@@ -69,13 +74,14 @@ class TaskRun(Run):
             )
             allowance = _PSEUDO_LABEL_SHARE * trained / len(self.plan.inference.views)
             rng = np.random.default_rng([self.setup.saved.seed, this.number, 1])
-            if self.adopt(this.weights, this.cases):
+            if all(team.by_each(lambda: self.adopt(this.weights, this.cases))):
                 others = pseudo_label(self.model, within_allowance(others, allowance, rng))
             else:
                 log.info("The model cannot yet label scans: this stage uses the labels alone.")
                 others = labelled
         if pace.deadline is not None and (this.start == 0 or this.stage.end == 1):
-            pace.reserve = _SECONDS_TO_FINISH + self.seconds_to_score(this.weights)
+            pace.reserve = team.by_leader(lambda: self.seconds_to_score(this.weights))
+            pace.reserve += _SECONDS_TO_FINISH + _SECONDS_TO_EXPORT * self.exports
         return CropSampler(self.plan, labelled, others, this.stage.labelled_rows(sampling.batch))
 
     def adopt(self, weights: Path, cases: Sequence[Case]) -> bool:
