@@ -33,7 +33,7 @@ def nnunet(scans, masks, work, minutes):
     """2D, one model from all labelled scans, without mirroring at prediction."""
     for kind in ("raw", "preprocessed", "results"):
         os.environ[f"nnUNet_{kind}"] = str(work / f"nnunet-{kind}")
-    os.environ["nnUNet_n_proc_DA"] = str(granted_cores() - 1)
+    os.environ["nnUNet_n_proc_DA"] = str(granted_cores() - 1)  # noqa: SIM112
     raw = work / "nnunet-raw" / "Dataset001_Heart"
     for kind in ("imagesTr", "labelsTr"):
         (raw / kind).mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""fewscan beside its peers, in one run. Prints the table of docs/speed.md, and exits with 1 on a miss.
+"""fewscan beside its peers, in one run: the table of docs/speed.md. Exits with 1 on a miss.
 
 pip install ".[benchmark]"
 python benchmarks/speed.py DATA [--only augmenting tiles ...]
@@ -121,12 +121,15 @@ def _augmenting(batch, crop):
 
 def tiles(data, work):
     names = {"MONAI": "monai", "MONAI in bfloat16": "monai-bfloat16"}
-    rest, ours = (timed(HERE / "tiles.py", which) for which in ("nothing", "fewscan"))
+
+    def costs(which):
+        return tuple(map(float, timed(HERE / "tiles.py", which).output.split()))
+
+    ours = costs("fewscan")
     for name, which in names.items():
-        peer = timed(HERE / "tiles.py", which)
-        yield race("Tiled prediction, 240³, 14 classes", ours.printed, {name: peer.printed}, 2)
-        own, other = (cost.gigabytes - rest.gigabytes for cost in (ours, peer))
-        yield race("Its memory", own, {name: other}, 2, "GB")
+        peer = costs(which)
+        yield race("Tiled prediction, 240³, 14 classes", ours[0], {name: peer[0]}, 2)
+        yield race("Its memory", ours[1], {name: peer[1]}, 2, "GB")
 
 
 def distances(data, work):

@@ -1,12 +1,14 @@
-"""Print the seconds that a mask of a 240³ volume with 14 classes takes, with one 3D network.
+"""Print the seconds and further GB that a mask of a 240³ volume with 14 classes takes.
 
-    python benchmarks/tiles.py fewscan|monai|monai-bfloat16|nothing
+    python benchmarks/tiles.py fewscan|monai|monai-bfloat16
 
-Tiles are 96³ and overlap by a quarter. `nothing` only loads, to give the memory at rest.
+All use one 3D network. Tiles are 96³ and overlap by a quarter. It needs Linux, for the memory.
 """
 
+import re
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -28,12 +30,18 @@ description = Description(
 )
 which, model = sys.argv[1], build(description, choose_hardware("cpu", None))
 image = np.random.default_rng(0).random((1, *SHAPE), np.float32)
-began = time.perf_counter()
+
+
+def peak():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
+
+
+at_rest, began = peak(), time.perf_counter()
 if which == "fewscan":
     model.classes_of(image, SHAPE)
-elif which != "nothing":
+else:
     in_bfloat16 = torch.autocast("cpu", enabled=which == "monai-bfloat16")
     with model.hardware.in_use(), torch.inference_mode(), in_bfloat16:
         batch = torch.from_numpy(image[None])
         sliding_window_inference(batch, 96, 1, model.network, 0.25, "gaussian").max(dim=1)
-print(time.perf_counter() - began)
+print(time.perf_counter() - began, peak() - at_rest)

@@ -43,7 +43,8 @@ def blur(images: Tensor) -> Tensor:
         size = images.shape[axis]
         edges = images.narrow(axis, 0, 1), images.narrow(axis, size - 1, 1)
         padded = torch.cat([edges[0], images, edges[1]], dim=axis)
-        images = 0.5 * images + 0.25 * (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size))
+        sides = padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)
+        images = sides.add_(images, alpha=2).mul_(0.25)
     return images
 
 

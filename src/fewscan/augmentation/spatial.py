@@ -53,8 +53,11 @@ def resample(windows: Tensor, lattices: Tensor, crop: Sequence[int]) -> Tensor:
 
 def enlarge(lattice: Tensor, shape: Sequence[int]) -> Tensor:
     """Interpolate linearly between nodes, the outermost of which lie on the corners."""
-    mode = "bilinear" if len(shape) == 2 else "trilinear"
-    return F.interpolate(lattice, size=tuple(shape), mode=mode, align_corners=True)
+    for size in shape:  # each product moves its axis to the end
+        nodes = torch.arange(lattice.shape[2], device=lattice.device)[:, None]
+        places = torch.linspace(0, len(nodes) - 1, size, device=lattice.device)
+        lattice = torch.tensordot(lattice, (1 - (places - nodes).abs()).relu(), ([2], [0]))
+    return lattice
 
 
 def _draw_matrices(

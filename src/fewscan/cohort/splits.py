@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from fewscan.cohort.cases import Case
 from fewscan.errors import InputError, some, unknown
@@ -67,6 +66,8 @@ def split_cases(
     `labelled` holds names. Scans with the same digest are copies, and count as one patient.
     Given each labelled scan's `classes`, the draw is stratified.
     """
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and predict needs no split
+
     groups = DisjointSet(case.group for case in cases)
     originals: dict[str, Case] = {}
     for case in cases:

@@ -23,10 +23,12 @@ def predict_maps(
     preprocessing: Preprocessing,
     settings: Inference,
     box: Box | None = None,
+    multiple: int = 1,
 ) -> np.ndarray:
     """From a prepared image, (channels, slice, row, column), to (maps, slice, row, column).
 
-    A `box` is predicted with as much of its surroundings as tiles overlap.
+    A `box` is predicted with as much of its surroundings as tiles overlap, in tiles that fit
+    it and grow by `multiple`.
     """
     shape, axes = image.shape[1:], preprocessing.dimensions
     box = box or whole(shape)
@@ -35,6 +37,8 @@ def predict_maps(
         slice(max(part.start - margin, 0), min(part.stop + margin, size))
         for part, margin, size in zip(box, margins, shape, strict=True)
     )
+    if (sides := [part.stop - part.start for part in wider])[-axes:] != list(shape[-axes:]):
+        settings = even_tiles(settings, sides, multiple)
     if axes == 3:
         return _tiled(image[None, :, *wider], run, settings)[0][:, *within(box, wider)]
     image, slices = image[:, :, *wider[1:]], range(box[0].start, box[0].stop)

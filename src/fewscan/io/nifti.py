@@ -6,10 +6,12 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.volumeutils import apply_read_scaling
 
 from fewscan.io.scan import Grid, Scan, check_size, three_axes
 
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; any other is taken as mm
+_VALUES_AT_ONCE = 2**22
 _OF_DICOM = {"mm": b"fewscan: on a DICOM grid", "px": b"fewscan: on a DICOM grid, no spacing"}
 
 
@@ -22,8 +24,7 @@ def read(path: Path) -> Scan:
         fields = np.asarray(image.dataobj).reshape(shape)
         voxels = np.stack([fields[name] for name in "RGB"]).astype(np.float32)
     else:
-        values = np.asarray(image.dataobj, dtype=np.float32)
-        voxels = np.moveaxis(values.reshape(*shape, -1, order="F"), -1, 0)
+        voxels = np.moveaxis(_scaled(image.dataobj).reshape(*shape, -1, order="F"), -1, 0)
     remark = image.header["descrip"].item()
     grid = Grid(
         shape,
@@ -33,6 +34,19 @@ def read(path: Path) -> Scan:
         is_dicom=remark in _OF_DICOM.values(),
     )
     return Scan(voxels, grid, colour, header=image.header)
+
+
+def _scaled(proxy: Any) -> np.ndarray:
+    """float32, flat. In pieces, as nibabel scales in float64."""
+    stored = proxy.get_unscaled().ravel(order="F")
+    values, scale = (
+        np.empty(len(stored), np.float32),
+        (np.float64(proxy.slope), np.float64(proxy.inter)),
+    )
+    for start in range(0, len(stored), _VALUES_AT_ONCE):
+        piece = slice(start, start + _VALUES_AT_ONCE)
+        values[piece] = apply_read_scaling(stored[piece], *scale)
+    return values
 
 
 def _true_affine(stored: np.ndarray, header: Any) -> np.ndarray:

@@ -43,8 +43,8 @@ class Segmenter(nn.Module):
         # Padding, unlike resizing the features, leaves every voxel where it is.
         padding = [amount for size in reversed(shape) for amount in (0, -size % self.stride)]
         features = self.encode(F.pad(images, padding))
-        logits = self.decode(features).float().contiguous()
-        maps = (logits + self.offsets.view(-1, *[1] * len(shape))).softmax(dim=1)
+        logits = self.decode(features).contiguous().float()
+        maps = logits.add_(self.offsets.view(-1, *[1] * len(shape))).softmax(dim=1)
         if uncertainty:
             maps = torch.cat([maps, self.uncertainty(features, maps)], dim=1)
         return maps[tuple(map(slice, (*maps.shape[:2], *shape)))]

@@ -42,12 +42,13 @@ def sided_axes(labelled: Sequence[LabelledScan]) -> dict[int, str]:
 
 
 def _twin_axes(pairs: list[tuple[Structure, Structure]]) -> list[int]:
-    """Twins have a similar size and similar surroundings, and always lie the same way round."""
+    """Twins are alike in size, thickness and surroundings, and always lie the same way round."""
     if not pairs:
         return []
     size_ratio = np.median([abs(np.log(a.size / b.size)) for a, b in pairs])
     exposure_gap = np.median([abs(a.exposure - b.exposure) for a, b in pairs])
-    if size_ratio > np.log(2) or exposure_gap > 0.3:
+    chord_ratio = np.median([abs(np.log(a.chord / b.chord)) for a, b in pairs])
+    if size_ratio > np.log(2) or chord_ratio > np.log(1.6) or exposure_gap > 0.3:
         return []
     offsets = np.array([np.subtract(a.centre, b.centre) for a, b in pairs])
     reach = np.median([np.add(a.extent, b.extent) / 2 for a, b in pairs], axis=0)

@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import torch
@@ -88,6 +89,7 @@ def has_native_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+@cache
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's memory back, only to fault it in again."""
     if platform.libc_ver()[0] == "glibc":

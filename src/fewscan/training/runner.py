@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fewscan.training.hardware import Hardware
+from fewscan.training.hardware import Hardware, keep_freed_memory
 
 
 class TorchEngine:
@@ -17,6 +17,7 @@ class TorchEngine:
     def run(
         self, inputs: Mapping[str, np.ndarray], *, uncertainty: bool = False
     ) -> dict[str, np.ndarray]:
+        keep_freed_memory()
         hardware, options = self.hardware, {"uncertainty": True} if uncertainty else {}
         with hardware.in_use(), torch.inference_mode(), hardware.autocast():
             tensors = {name: torch.from_numpy(a).to(hardware.device) for name, a in inputs.items()}

@@ -109,8 +109,8 @@ class SegmentationModel(Model):
         def run(batch: np.ndarray) -> np.ndarray:
             return self.engine.run({"images": batch}, uncertainty=uncertainty)["probabilities"]
 
-        description = self.description
-        return predict_maps(image, run, description.preprocessing, description.inference, box)
+        settings = self.description.preprocessing, self.description.inference
+        return predict_maps(image, run, *settings, box, self.stride)
 
     def clean(self, classes: np.ndarray) -> None:
         settings = self.description.inference
