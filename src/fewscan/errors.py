@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+_MOST_SHOWN = 30
+
 
 class FewscanError(Exception):
     """A failure whose message gives the cause and the fix."""
@@ -27,7 +29,10 @@ class InputError(FewscanError):
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return self.problems[0]
-        return "\n  - ".join([f"{len(self.problems)} problems:", *self.problems])
+        shown, rest = self.problems[:_MOST_SHOWN], len(self.problems) - _MOST_SHOWN
+        return "\n  - ".join(
+            [f"{len(self.problems)} problems:", *shown, *[f"and {rest} more"] * (rest > 0)]
+        )
 
 
 class Problems:

@@ -34,6 +34,7 @@ _BUDGETS = {
     3: _Budget(2 * 32**3, 12000, 40, 64, 8, 5, 96),
 }
 _MARGIN = 1.1  # a crop should hold the largest structure and some of its surroundings
+_COARSER = 1.15  # coarse unlabelled scans must not blur the labelled ones by more
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,12 @@ def _measure(scans: Sequence[ScanFacts], labelled: Sequence[LabelledScan], axis:
         [arranged(s.facts, s.structures[value].extent) for s in labelled if value in s.structures]
         for value in structures
     ]
+    every, drawn = (
+        np.median([arranged(s, s.spacing) for s in some], axis=0)
+        for some in (scans, [each.facts for each in labelled])
+    )
     return _Sizes(
-        native=np.median([arranged(s, s.spacing) for s in scans], axis=0),
+        native=np.minimum(every, _COARSER * drawn),
         field=np.median([arranged(s, s.spacing) * arranged(s, s.shape) for s in scans], axis=0),
         extent=np.max([np.percentile(found, 90, axis=0) for found in extents], axis=0),
         chord=min(float(np.median([s.chord for s in found])) for found in structures.values()),

@@ -52,6 +52,8 @@ class Sampling(Settings):
     batch: Annotated[int, Field(ge=2)]
     foreground_share: Share
     use_unlabelled: bool
+    look_alikes: bool = False
+    """Between rounds, seek false finds in the labelled scans, and crop around them too."""
 
 
 class Inference(Settings):

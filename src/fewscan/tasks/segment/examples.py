@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from fewscan.cohort.cases import Case
 from fewscan.parallel import map_files
@@ -14,6 +16,8 @@ from fewscan.preprocessing.pipeline import prepare
 from fewscan.tasks.crops import Example, find_places
 from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.model import SegmentationModel
+
+_APART = 11  # voxels across; a false find this near a structure is only a wrong outline
 
 
 def cache_examples(
@@ -59,3 +63,18 @@ def pseudo_label(model: SegmentationModel, examples: Sequence[Example]) -> list[
         return Example(example.image, stored, places)
 
     return map_files(label, examples, "Labelling unlabelled scans", threads=1)
+
+
+def with_look_alikes(model: SegmentationModel, examples: Sequence[Example]) -> list[Example]:
+    """Labelled examples whose places include, as class 0, what the model finds where nothing is."""
+    dimensions = model.description.preprocessing.dimensions
+    reach = (1, _APART, _APART) if dimensions == 2 else _APART
+
+    def seek(example: Example) -> Example:
+        assert example.classes
+        found = model.classes_of(example.image.open(), example.image.shape[1:]).mask
+        false = (found > 0) & ~ndimage.maximum_filter(example.classes.open() > 0, reach)
+        places = {0: find_places(false, dimensions)[1]} if false.any() else {}
+        return replace(example, places=example.places | places)
+
+    return map_files(seek, examples, "Seeking look-alikes", threads=1)

@@ -19,7 +19,12 @@ from fewscan.tasks.request import Request
 from fewscan.tasks.run import Run
 from fewscan.tasks.segment.calibration import calibrate
 from fewscan.tasks.segment.dataset import Dataset
-from fewscan.tasks.segment.examples import cache_examples, pseudo_label, within_allowance
+from fewscan.tasks.segment.examples import (
+    cache_examples,
+    pseudo_label,
+    with_look_alikes,
+    within_allowance,
+)
 from fewscan.tasks.segment.scores import Pair
 from fewscan.tasks.segment.setup import Setup
 from fewscan.tasks.segment.trainable import TrainableSegmenter
@@ -65,20 +70,22 @@ class TaskRun(Run):
         sampling, pace = self.plan.sampling, self.trainer.pace
         labelled = [self.examples[case] for case in self.dataset.labelled(this.cases)]
         others = [self.examples[case] for case in this.cases if case in self.unlabelled]
+        trained = (this.stage.end - this.start) * pace.steps * sampling.batch
+        allowance = _PSEUDO_LABEL_SHARE * trained * math.prod(sampling.crop)
+        allowance /= len(self.plan.inference.views)
+        rng = np.random.default_rng([self.setup.saved.seed, this.number, 1])
         if this.stage.unlabelled == "pseudo":
-            trained = (
-                (this.stage.end - this.start)
-                * pace.steps
-                * sampling.batch
-                * math.prod(sampling.crop)
-            )
-            allowance = _PSEUDO_LABEL_SHARE * trained / len(self.plan.inference.views)
-            rng = np.random.default_rng([self.setup.saved.seed, this.number, 1])
             if all(team.by_each(lambda: self.adopt(this.weights, this.cases))):
                 others = pseudo_label(self.model, within_allowance(others, allowance, rng))
             else:
                 log.info("The model cannot yet label scans: this stage uses the labels alone.")
                 others = labelled
+        if this.number and sampling.look_alikes:
+            self.model.use_weights(this.weights)
+            sought = within_allowance(labelled, allowance, rng)
+            mined = {each.image: each for each in with_look_alikes(self.model, sought)}
+            fresh = [mined.get(example.image, example) for example in labelled]
+            labelled, others = fresh, fresh if others is labelled else others
         if pace.deadline is not None and (this.start == 0 or this.stage.end == 1):
             pace.reserve = team.by_leader(lambda: self.seconds_to_score(this.weights))
             pace.reserve += _SECONDS_TO_FINISH + _SECONDS_TO_EXPORT * self.exports
