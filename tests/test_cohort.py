@@ -10,11 +10,13 @@ from fewscan.cohort.files import find_images
 from fewscan.cohort.fingerprint import scan_digest
 from fewscan.cohort.names import NameIndex
 from fewscan.cohort.splits import split_cases
+from fewscan.io.cells import _separated
 from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid, Scan
 
 IMAGES = {name: Origin(Path(name)) for name in ("007.nii.gz", "Bé.nii.gz", "sub/c.nii.gz")}
 EXPECTED = [("None", "train"), ("None", "train"), ("NA", "test")]
+
 CLEAN = "image,patient,split\n007,None,train\nBé,None,train\nsub/c,NA,test\n"
 
 
@@ -42,6 +44,11 @@ def read(tmp_path, text, encoding="utf-8"):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_tables_as_people_save_them(text, encoding, tmp_path):
     assert read(tmp_path, text, encoding) == EXPECTED
+
+
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
+    (tmp_path / "a.csv").write_text("image,x,y\n弘谤够辆弘谤,,\nZoë,12.75,30\n", encoding="utf-8")
+    assert [row[0] for row in next(_separated(tmp_path / "a.csv"))[1:]] == ["弘谤够辆弘谤", "Zoë"]
 
 
 def test_a_spreadsheet_with_a_cover_sheet_numbers_for_names_and_merged_cells(tmp_path):

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from conftest import run, train_on
 
 import fewscan
 from fewscan import InputError
+from fewscan.progress import progress_bar
 
 
 def test_all_bad_input_is_listed_at_once_before_anything_is_written(rings, tmp_path):
@@ -90,6 +93,24 @@ def test_help_and_evaluate_leave_heavy_libraries_alone(rings):
     assert {"scipy", "torch"} & imported(
         "evaluate", rings / "masks", "--labels", rings / "masks"
     ) == {"scipy"}
+
+
+def test_quiet_json_completion_and_mistyped_options(rings):
+    done = run("evaluate", rings / "masks", "--labels", rings / "masks", "--quiet", "--json")
+    assert (json.loads(done.stdout)["scores"][0]["value"], done.stderr) == (1, "")
+    assert "--labels" in run("evaluate", rings, "--lables", rings).stderr
+    assert run("--version").stdout == f"fewscan {fewscan.__version__}\n"
+    typed = {"_FEWSCAN_COMPLETE": "complete_bash", "COMP_WORDS": "fewscan ex", "COMP_CWORD": "1"}
+    command = [sys.executable, "-m", "fewscan"]
+    assert subprocess.check_output(command, env=os.environ | typed).split() == [b"export"]
+
+
+def test_progress_reaches_a_log_file_as_whole_lines(capsys, caplog):
+    with caplog.at_level("INFO", "fewscan"), progress_bar("Work", 3) as bar:
+        bar.update()
+        bar.display()
+        bar.display()
+    assert re.fullmatch(r"(Work 1/3, ends [\d:]+ \(in [\d:?]+\)\n){2}", capsys.readouterr().err)
 
 
 def test_the_demo_needs_no_download_and_ends_on_a_good_report(tmp_path, monkeypatch):

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
 import nibabel
@@ -25,7 +27,7 @@ from fewscan.tasks.loading import load_soonest, load_trainable
 STORED = Path(__file__).parent / "stored"
 WITHOUT_TORCH = """
 from importlib.machinery import PathFinder
-absent = "torch timm torchvision onnx onnxscript matplotlib optuna safetensors tensorboard".split()
+absent = sys.argv.pop(1).split()
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
 from fewscan.cli import main
@@ -41,7 +43,15 @@ def both(folder, tmp_path):
 
 
 def without_torch(*arguments):
-    command = [sys.executable, "-c", WITHOUT_TORCH, *map(str, arguments)]
+    """Of fewscan's requirements, only those that the manual lists for a deployment are there."""
+    manual = (Path(__file__).parents[1] / "docs" / "deployment.md").read_text()
+    listed = re.search(r"pip install (\w.*?)\ndeployed", manual, re.S)[1].split()
+    left_out = {re.match(r"[\w-]+", each)[0] for each in requires("fewscan")} - set(listed)
+    absent = [
+        module for module, of in packages_distributions().items() if of[0].lower() in left_out
+    ]
+    assert "torch" in absent
+    command = [sys.executable, "-c", WITHOUT_TORCH, " ".join(absent), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
@@ -140,6 +150,18 @@ def test_a_folder_predicts_by_its_own_export_while_that_is_current(rings, tmp_pa
     assert not (folder / "model.onnx").exists()
     for left in (content, content[:1000]):
         (folder / "model.onnx").write_bytes(left)
-        assert not isinstance(load_soonest(folder, "cpu", None).engine, OnnxEngine)
+        assert not isinstance(load_soonest(folder, "cpu", None, rings / "scans").engine, OnnxEngine)
     with pytest.raises(InputError, match="damaged"):
         fewscan.load(shutil.copy(folder / "model.onnx", tmp_path))
+
+
+def test_int8_is_smaller_and_agrees_or_is_refused(rings, ring_model, tmp_path, monkeypatch):
+    file = fewscan.export(ring_model, output=tmp_path / "a.onnx", int8=rings / "scans")
+    assert file.stat().st_size < 0.6 * (ring_model / "weights.safetensors").stat().st_size
+    scan = rings / "scans" / "phantom_014.nii.gz"
+    own, found = (fewscan.load(each).predict(scan) for each in (ring_model, file))
+    assert np.mean(found[own > 0] == own[own > 0]) > 0.97
+    monkeypatch.setattr("fewscan.tasks.segment.int8._LEAST_AGREEMENT", 1)
+    with pytest.raises(fewscan.FewscanError, match="without --int8"):
+        fewscan.export(ring_model, output=tmp_path / "b.onnx", int8=rings / "scans")
+    assert not (tmp_path / "b.onnx").exists()

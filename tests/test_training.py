@@ -17,11 +17,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import fewscan
 from fewscan import FewscanError, InputError
+from fewscan.api import _request_like_train
 from fewscan.io.outputs import claim
 from fewscan.tasks.segment import held_out
 from fewscan.tasks.segment import train as training
 from fewscan.tasks.segment.calibration import size_offsets
 from fewscan.tasks.segment.phantoms import write_phantoms
+from fewscan.tasks.training_run import set_up
 from fewscan.training import pace
 from fewscan.training.loop import Trainer
 
@@ -311,3 +313,16 @@ def test_test_masks_in_other_values_are_refused_before_training(rings, tmp_path)
     with pytest.raises(InputError, match="held-out masks hold 10, 20"):
         train_on(data, tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def test_a_thorough_run_fills_a_roomy_device_at_the_same_steps(rings, tmp_path, monkeypatch):
+    def planned(effort):
+        options = {"labels": rings / "masks", "encoder": "none", "effort": effort}
+        plan = set_up(
+            _request_like_train("train", "segment", rings / "scans", tmp_path, options)
+        ).plan
+        return plan.sampling.batch, plan.schedule.steps
+
+    standard, (batch, steps) = planned("standard"), planned("thorough")
+    monkeypatch.setattr("fewscan.training.hardware.Hardware.room", 4)
+    assert (planned("standard"), planned("thorough")) == (standard, (4 * batch, steps))

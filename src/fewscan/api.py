@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -199,12 +200,24 @@ def load(folder: Location, *, device: str = "auto", threads: int | None = None) 
     return loaded
 
 
-def export(model: Location, *, output: Location | None = None, overwrite: bool = False) -> Path:
-    """Write a model's folder as one ONNX file: by default, `model.onnx` in that folder."""
+def export(
+    model: Location,
+    *,
+    output: Location | None = None,
+    int8: Location | None = None,
+    spacing: Spacing = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a model's folder as one ONNX file: by default, `model.onnx` in that folder.
+
+    With `int8`, a folder of scans to calibrate on, a segmentation model is made faster and smaller.
+    """
     from fewscan.tasks import export as exporting
 
     path = as_path(output) or Path(model, EXPORT)
-    exporting.export(Path(model), path, overwrite=overwrite)
+    exporting.export(
+        Path(model), path, overwrite=overwrite, int8=as_path(int8), spacing=as_spacing(spacing)
+    )
     log.info("Exported model: %s", path)
     return path
 
@@ -227,7 +240,7 @@ def predict(
     `device` and `threads` apply if `model` is a path.
     """
     needs_networks = uncertainty or saliency
-    opener = loading.load if needs_networks else loading.load_soonest
+    opener = loading.load if needs_networks else partial(loading.load_soonest, scans=Path(scans))
     loaded = opener(Path(model), device, threads) if isinstance(model, str | PathLike) else model
     if needs_networks and isinstance(loaded.engine, OnnxEngine):
         raise InputError("An exported model gives no uncertainty or saliency. Use its folder.")

@@ -16,18 +16,28 @@ def warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
+class _Lines:
+    """A log file gets whole lines, where a terminal's bar would redraw itself."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            sys.stderr.write(f"{text.strip()}\n")
+
+
 def progress_bar(label: str, total: int, *, done: int = 0) -> tqdm:
     """A bar with its finishing time. In a log file it writes a line every half minute."""
-    interactive = sys.stderr.isatty()
+    redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+    bar = "{bar} " * redraws
     return tqdm(
         desc=label,
         total=total,
         initial=done,
-        bar_format="{desc} {bar} {n}/{total}, ends {eta:%H:%M:%S} (in {remaining}){postfix}",
+        file=sys.stderr if redraws else _Lines(),
+        bar_format="{desc} " + bar + "{n}/{total}, ends {eta:%H:%M:%S} (in {remaining}){postfix}",
         disable=not log.isEnabledFor(logging.INFO),
-        mininterval=0.2 if interactive else 30,
+        mininterval=0.2 if redraws else 30,
         maxinterval=60,
-        delay=1,
+        delay=1 if redraws else 10,
         smoothing=0,
         leave=False,
     )

@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,6 @@ from fewscan.errors import FewscanError
 app = Typer(
     help="Train models for medical scans from a few labels. For research, not diagnosis.",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,  # Rich alone would triple the time of --help
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -42,9 +42,13 @@ def demo(
     task: o.Task = "segment",
     output: o.Output = Path("fewscan-demo"),
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Train on generated phantoms in about a minute, with no download."""
-    fewscan.demo(task, output=output, overwrite=overwrite)
+    report = fewscan.demo(task, output=output, overwrite=overwrite)
+    if as_json:
+        o.show({"report": report})
 
 
 @app.command(epilog="Example: fewscan check segment scans/ --labels masks/ -o checked")
@@ -68,9 +72,13 @@ def check(
     seed: o.Seed = None,
     threads: o.Threads = None,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Say what was found in the scans and labels, and what training would do."""
-    fewscan.check(**o.for_python(context.params))
+    findings = fewscan.check(**o.for_python(context.params))
+    if as_json:
+        o.show(vars(findings))
 
 
 @app.command(epilog="Example: fewscan train segment scans/ --labels masks/ -o model")
@@ -109,10 +117,14 @@ def train(
     gpus: o.Gpus = 1,
     resume: o.Resume = False,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Train a model. A scan with no label is used as unlabelled data."""
-    with _resumable(), as_a_team(context.params.pop("gpus"), device):
+    with _resumable(), as_a_team(gpus, device):
         fewscan.train(**o.for_python(context.params))
+    if as_json:
+        o.show(json.loads((output / "metrics.json").read_bytes()))
 
 
 @app.command(epilog="Example: fewscan tune classify scans/ --method vgg-transfer -o search")
@@ -148,10 +160,14 @@ def tune(
     settings: o.Settings = None,
     resume: o.Resume = False,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Search settings on the validation scans, and write the best as a plan for train."""
     with _resumable():
-        fewscan.tune(**o.for_python(context.params))
+        best = fewscan.tune(**o.for_python(context.params))
+    if as_json:
+        o.show({"plan": best})
 
 
 @app.command(
@@ -191,10 +207,14 @@ def compare(
     settings: o.Settings = None,
     resume: o.Resume = False,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Compare methods or settings over seeds and label budgets, on the same patients."""
     with _resumable():
-        fewscan.compare(**o.for_python(context.params))
+        rows = fewscan.compare(**o.for_python(context.params))
+    if as_json:
+        o.show(rows)
 
 
 @app.command(epilog="Example: fewscan suggest model scans/ -n 5 -o next")
@@ -213,13 +233,19 @@ def suggest(
     device: o.Device = "auto",
     threads: o.Threads = None,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Print the scans to label next."""
     if len(paths) > 2:
         raise BadParameter("give a model and a folder of scans, or only the folder.")
     given = {k: v for k, v in context.params.items() if k not in ("paths", "device", "threads")}
     model = fewscan.load(paths[0], device=device, threads=threads) if paths[1:] else None
-    echo("\n".join(fewscan.suggest(model, paths[-1], **o.for_python(given))))
+    names = fewscan.suggest(model, paths[-1], **o.for_python(given))
+    if as_json:
+        o.show(names)
+    else:
+        echo("\n".join(names))
 
 
 @app.command(epilog="Example: fewscan predict model new_scans/ -o results")
@@ -239,11 +265,15 @@ def predict(
     threads: o.Threads = None,
     gpus: o.Gpus = 1,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Write a result for each scan."""
-    with as_a_team(context.params.pop("gpus"), device):
-        failed = fewscan.predict(**o.for_python(context.params)).failed
-    if failed:
+    with as_a_team(gpus, device):
+        record = fewscan.predict(**o.for_python(context.params))
+    if as_json:
+        o.show(record.model_dump(include={"written", "failed", "warnings"}))
+    if failed := record.failed:
         heading = f"{len(failed)} scan(s) failed; the rest were written."
         raise FewscanError("\n  - ".join([heading, *failed.values()]))
 
@@ -277,21 +307,35 @@ def evaluate(
     ] = None,
     images: o.Images = True,
     overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Score predictions, with 95% intervals by patient."""
-    fewscan.evaluate(**o.for_python(context.params))
+    metrics = fewscan.evaluate(**o.for_python(context.params))
+    if as_json:
+        o.show(metrics)
 
 
 @app.command(epilog="Example: fewscan export model -o heart.onnx")
 def export(
+    context: Context,
     model: Annotated[Path, Argument(help="The folder that train wrote.")],
     output: Annotated[
         Path | None, Option("--output", "-o", help="The file. Default: model.onnx in that folder.")
     ] = None,
+    int8: Annotated[
+        Path | None,
+        Option(metavar="SCANS", help="For masks: use 8-bit integers, set on these scans."),
+    ] = None,
+    spacing: o.Spacing = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+    quiet: o.Quiet = False,
+    as_json: o.Json = False,
 ) -> None:
     """Write a model as one ONNX file, which predicts without PyTorch."""
-    fewscan.export(model, output=output, overwrite=overwrite)
+    file = fewscan.export(**o.for_python(context.params))
+    if as_json:
+        o.show({"export": file})
 
 
 @contextmanager

@@ -1,14 +1,25 @@
 """Options that several commands share, and turning their text into values."""
 
 import json
+import logging
 import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Option, echo
 
+
+def _be_quiet(asked: bool) -> None:
+    if asked:
+        logging.getLogger("fewscan").setLevel(logging.WARNING)
+
+
+Quiet = Annotated[
+    bool, Option("--quiet", "-q", callback=_be_quiet, help="Show only warnings and errors.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, on standard output.")]
 Task = Annotated[str, Argument(help="segment, classify, grade or detect.")]
 Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
@@ -96,8 +107,12 @@ def for_python(given: dict[str, Any]) -> dict[str, Any]:
     return {
         name: readers[name](value) if name in readers else value
         for name, value in given.items()
-        if value not in (None, (), [])
+        if value not in (None, (), []) and name not in ("quiet", "as_json", "gpus")
     }
+
+
+def show(result: Any) -> None:
+    echo(json.dumps(result, indent=2, default=str))
 
 
 def _once(name: str, values: list[Any]) -> Any:

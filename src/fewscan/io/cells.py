@@ -53,9 +53,9 @@ def _text(cell: object) -> str:
 
 
 def _separated(path: Path) -> Iterator[list[list[str]]]:
-    from charset_normalizer import from_path
+    from bs4 import UnicodeDammit
 
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     for separator in ",;\t|":
         lines = io.StringIO(text, newline=None)
         yield list(csv.reader(lines, delimiter=separator, skipinitialspace=True))

@@ -88,6 +88,14 @@ class Scan:
     notes: tuple[str, ...] = ()
     """What reading had to put right, such as a tilt."""
 
+    def __repr__(self) -> str:
+        shape, steps = (
+            " x ".join(f"{n:.4g}" for n in own) for own in (self.grid.shape, self.spacing)
+        )
+        return (
+            f"<Scan of {shape} voxels of {steps} {self.grid.unit}, {len(self.voxels)} channel(s)>"
+        )
+
     @property
     def affine(self) -> np.ndarray:
         return self.grid.affine

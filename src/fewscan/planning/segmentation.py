@@ -34,6 +34,7 @@ _BUDGETS = {
     3: _Budget(2 * 32**3, 12000, 40, 64, 8, 5, 96),
 }
 _MARGIN = 1.1  # a crop should hold the largest structure and some of its surroundings
+_AMPLE_CHORD = 24
 _COARSER = 1.15  # coarse unlabelled scans must not blur the labelled ones by more
 
 
@@ -99,6 +100,9 @@ def _working_step(sizes: _Sizes, dimensions: int) -> float:
     """Coarse enough for a crop to hold the largest structure, unless the thinnest would suffer."""
     budget = _BUDGETS[dimensions]
     for_context = _MARGIN * sizes.extent[-dimensions:].max() / budget.usual_side
+    # A thick structure can spare pixels, and is told from its look-alikes by what lies around it.
+    most_of_the_field = sizes.field[-dimensions:].max() / (1.5 * budget.usual_side)
+    for_context = max(for_context, min(sizes.chord / _AMPLE_CHORD, most_of_the_field))
     for_detail = sizes.chord / budget.voxels_a_chord
     return float(max(sizes.native[1:].min(), min(for_context, for_detail)))
 

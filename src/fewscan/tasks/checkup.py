@@ -44,14 +44,14 @@ class Checked(Protocol):
         ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Findings:
     summary: dict[str, str]
     """Each subject, in words. It names no scan."""
     warnings: dict[str, list[str]]
     """By the scan's name."""
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"{subject}: {text}" for subject, text in self.summary.items()]
         odd = [f"Check {name}: {'; '.join(own)}." for name, own in self.warnings.items()]
         more = [f"And {len(odd) - 10} more to check."] * (len(odd) > 10)

@@ -20,13 +20,23 @@ _OPSET = 18
 _TOLERANCE = 1e-3
 
 
-def export(folder: Path, output: Path, *, overwrite: bool) -> None:
+def export(
+    folder: Path,
+    output: Path,
+    *,
+    overwrite: bool,
+    int8: Path | None = None,
+    spacing: tuple[float, ...] | None = None,
+) -> None:
+    """`int8` holds scans to calibrate on."""
     if output.suffix.lower() != ".onnx" or output.is_dir():
         raise InputError(f"{output}: give -o the name of a file that ends in .onnx.")
     if output.exists() and not overwrite:
         raise InputError(f"{output}: this file exists. Choose another name, or add --overwrite.")
     model = load_trainable(folder, "cpu", None, "float32")
-    shapes = model.input_shapes()
+    shapes, quantise = model.input_shapes(), getattr(model, "in_int8", None)
+    if int8 and not quantise:
+        raise InputError("--int8 is for models that segment. Leave it out.")
     try:
         content = _convert(model, shapes)
         _check(model, shapes, OnnxEngine(content, None))
@@ -38,6 +48,8 @@ def export(folder: Path, output: Path, *, overwrite: bool) -> None:
             f"{folder}: ONNX cannot express this network ({cause}). Predict with the folder, or "
             "train with another --encoder."
         ) from error
+    if int8 and quantise:
+        content = quantise(content, int8, spacing)
     with atomic(output) as draft:
         draft.write_bytes(content)
 

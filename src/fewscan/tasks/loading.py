@@ -2,6 +2,7 @@
 
 import shutil
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from fewscan.tasks.model_folder import (
     read_taught,
 )
 
+_FEW_FILES = 20
+
 
 def load(path: Path, device: str, threads: int | None) -> Any:
     if threads is not None and threads < 1:
@@ -30,12 +33,13 @@ def load(path: Path, device: str, threads: int | None) -> Any:
     return load_export(path, threads)
 
 
-def load_soonest(path: Path, device: str, threads: int | None) -> Any:
-    """On a CPU, a folder's own export starts seconds sooner than PyTorch does."""
+def load_soonest(path: Path, device: str, threads: int | None, scans: Path) -> Any:
+    """A folder's own export starts seconds sooner than PyTorch, which wins in the long run."""
     on_cpu = device.lower() == "cpu" or (
         device.lower() == "auto" and not shutil.which("nvidia-smi")
     )
-    if on_cpu and (path / EXPORT).is_file():
+    is_brief = next(islice(scans.rglob("*"), _FEW_FILES, None), None) is None
+    if on_cpu and (is_brief or not find_spec("torch")) and (path / EXPORT).is_file():
         read_description(path)  # which refuses a damaged folder
         try:
             model = load(path / EXPORT, device, threads)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,14 +29,14 @@ def preflight(
     with problems.gather():
         RunFolder(request.output).check(resume=request.resume, overwrite=request.overwrite)
     with problems.gather():
-        choose_hardware(request.device, request.threads)
+        room = choose_hardware(request.device, request.threads).room
     with problems.gather():
         choices = check_choices(request, methods)
         seed = choices.seed
     with problems.gather():
         data = load(request, seed)
     problems.raise_any()
-    return choices, data
+    return replace(choices, room=room), data
 
 
 def saved_plan(

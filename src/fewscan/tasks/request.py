@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fewscan.cohort.splits import Fold, Narrowing
 from fewscan.errors import InputError, Problems, unknown
-from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan, check_overrides
+from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan, because, check_overrides
 from fewscan.planning.settings import EFFORTS
 from fewscan.report.closing import Reporting
 from fewscan.tasks.model_folder import read_description, read_taught
@@ -83,12 +83,19 @@ class Choices(Generic[Kind]):
     effort: str
     seed: int
     fixed: Decisions
+    room: int = 1
+    """How many of a CPU's batches the device holds."""
 
     def draft(self, planner: Callable[[str, Decisions], Draft]) -> Draft:
         """The user's settings come first, then the method's, then the planner's."""
         effort = self.effort if self.effort in EFFORTS else "standard"
         planned = planner(effort, self.fixed).finish(self.method.Plan)
-        return planner(effort, self.method.settings(planned, self.effort) | self.fixed)
+        own = self.method.settings(planned, self.effort)
+        if effort == "thorough" and self.room > 1 and not self.method.has_paper_schedule:
+            reason = "A GPU has room for larger batches, at the same steps."
+            roomy = because(reason, "sampling", batch=self.room * planned.sampling.batch)
+            own = roomy | because(reason, "schedule", steps=planned.schedule.steps) | own
+        return planner(effort, own | self.fixed)
 
 
 def check_choices(request: Request, methods: Mapping[str, type[Kind]]) -> Choices[Kind]:

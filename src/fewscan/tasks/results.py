@@ -59,6 +59,10 @@ class Prediction(BaseModel):
     earlier: tuple[str, ...] = ()
     """Results of other runs, or of one that was stopped, that may still be in the folder."""
 
+    def __repr__(self) -> str:
+        counts = (f"{len(getattr(self, k))} {k}" for k in ("written", "failed", "warnings"))
+        return f"<Prediction: {', '.join(counts)}>"
+
     @property
     def files(self) -> set[str]:
         """The masks and tables in the folder that fewscan wrote."""

@@ -28,6 +28,15 @@ class Hardware:
         name = count(self.threads, "CPU thread") if self.device.type == "cpu" else str(self.device)
         return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}"
 
+    @property
+    def room(self) -> int:
+        """How many batches planned for a CPU, of up to 3 GB each, it takes at once."""
+        if self.device.type != "cuda":
+            return 1
+        return min(
+            4, max(1, torch.cuda.get_device_properties(self.device).total_memory // 3_000_000_000)
+        )
+
     def place(self, network: Module, axes: int) -> Module:
         """Move a network to the device, with its channels last where that is faster."""
         network.to(self.device)

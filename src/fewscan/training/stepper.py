@@ -73,7 +73,10 @@ class Stepper:
             tensor = torch.from_numpy(array)
             if name not in self._step.batch:
                 self._step.batch[name] = torch.empty_like(tensor, device=self._device)
-            self._step.batch[name].copy_(tensor)
+            if self._device.type == "cuda":  # so the host draws the next batch during this step
+                self._step.batch[name].copy_(tensor.pin_memory(), non_blocking=True)
+            else:
+                self._step.batch[name].copy_(tensor)
         if self._replayable:
             self._run_on_cuda()
         else:

@@ -1,10 +1,13 @@
 """A segmentation model in PyTorch."""
 
+from pathlib import Path
+
 from torch import Tensor, nn
 
 from fewscan.networks.base import Segmenter
 from fewscan.networks.build import build_segmenter
 from fewscan.tasks.crops import image_shape
+from fewscan.tasks.segment import int8
 from fewscan.tasks.segment.model import Description, SegmentationModel
 from fewscan.tasks.stored import Shape, StoredModel
 from fewscan.training.hardware import Hardware
@@ -28,6 +31,9 @@ class TrainableSegmenter(StoredModel, SegmentationModel):
 
     def input_shapes(self) -> dict[str, Shape]:
         return {"images": image_shape(self.description.preprocessing, self.stride)}
+
+    def in_int8(self, export: bytes, scans: Path, spacing: tuple[float, ...] | None) -> bytes:
+        return int8.quantised(export, self, scans, spacing)
 
 
 def build(description: Description, hardware: Hardware) -> TrainableSegmenter:
