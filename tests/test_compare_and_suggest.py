@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -157,3 +158,28 @@ def test_classes_and_points_are_suggested_and_continued(spots, specks, tmp_path)
     assert sorted(chosen) == ["phantom_006.png", "phantom_007.png"]
     with pytest.raises(InputError, match="task is detect"):
         classify_on(spots, tmp_path / "third", from_model=tmp_path / "detector")
+
+
+def test_compared_detectors_share_a_hit_radius(specks, tmp_path, monkeypatch):
+    radii = []
+
+    def note(name, request, number):
+        radii.append(compare.set_up(request).model.description.hit_radius)
+        return compare.Outcome(arm=name, budget=None, seed=0, labelled=6)
+
+    monkeypatch.setattr(compare, "_run", note)
+    options = {"labels": specks / "points.csv", "encoder": "none", "vary": {"diameter": [4, 16]}}
+    with pytest.raises(fewscan.FewscanError, match="No run has a score"):
+        fewscan.compare("detect", specks / "scans", output=tmp_path, repeats=1, **options)
+    assert radii == [4, 4]
+
+
+def test_a_continued_model_drops_old_offsets_and_keeps_to_its_network(ring_model, specks, tmp_path):
+    model = fewscan.load(ring_model)
+    assert model.network.offsets.any()
+    model.network.offsets.zero_()
+    model.start_from(ring_model)
+    assert not model.network.offsets.any()
+    earlier = Path(__file__).parent / "stored" / "format-1-detect"
+    with pytest.raises(InputError, match="another network"):
+        detect_on(specks, tmp_path, method="faster-rcnn", from_model=earlier)

@@ -68,6 +68,13 @@ def test_a_killed_prediction_carries_on_but_redoes_a_changed_scan(
     with pytest.raises(InputError, match="repeat"):
         fewscan.evaluate(results, labels=three)
 
+    mask = results / "phantom_001.nii.gz"
+    kept = shutil.copytree(results, tmp_path / "corrected")
+    (kept / mask.name).write_bytes(b"corrected by hand")
+    with pytest.raises(InputError, match="--overwrite"):
+        fewscan.predict(ring_model, three, output=kept)
+    assert (kept / mask.name).read_bytes() == b"corrected by hand"
+
     times, image = changed.stat(), nibabel.load(changed)
     nibabel.Nifti1Image(image.get_fdata()[::-1], image.affine).to_filename(changed)
     os.utime(changed, ns=(times.st_atime_ns, times.st_mtime_ns))

@@ -60,6 +60,7 @@ class PublishedMethod(SegmentationMethod):
             | because(reason, "schedule", warmup=0.0, decay_power=0.9, averaging=0.99)
             | because(reason, "schedule", calibrate=False, freeze_norms=1.0)
             | because(reason, "inference", views=((),), keep_largest=(), joined=False, taper=False)
+            | because(reason, "sampling", look_alikes=False)
             | _augmentation(planned)
         )
         return decisions | (_whole(planned) if effort == PAPER else _shortened(planned, effort))

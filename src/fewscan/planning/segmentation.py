@@ -71,6 +71,9 @@ def plan_segmentation(
     mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions, normalisation)
     _plan_schedule(draft, effort, voxels, dimensions)
     _plan_inference(draft, labelled, mirror, effort, dimensions)
+    is_cleaned = set(by_label(labelled)) <= set(draft.decisions["inference.keep_largest"].value)
+    reason = "Only where the clean-up cannot remove false finds."
+    draft.decide("sampling.look_alikes", not is_cleaned, reason)
     return draft
 
 
@@ -104,7 +107,10 @@ def _working_step(sizes: _Sizes, dimensions: int) -> float:
     most_of_the_field = sizes.field[-dimensions:].max() / (1.5 * budget.usual_side)
     for_context = max(for_context, min(sizes.chord / _AMPLE_CHORD, most_of_the_field))
     for_detail = sizes.chord / budget.voxels_a_chord
-    return float(max(sizes.native[1:].min(), min(for_context, for_detail)))
+    # Specks in a vast image: crops must cover enough of it to learn what is no speck.
+    for_coverage = min(sizes.chord / 5, sizes.field[-dimensions:].max() / (10 * budget.usual_side))
+    for_coverage *= sizes.extent[-dimensions:].max() < budget.usual_side * for_coverage / 2
+    return float(max(sizes.native[1:].min(), min(for_context, for_detail), for_coverage))
 
 
 def _plan_layout(draft: Draft, sizes: _Sizes, unit: str) -> str:

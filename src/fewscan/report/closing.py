@@ -70,7 +70,7 @@ _WEIGHTS = {
     "": "Wightman R. PyTorch Image Models (timm). doi:10.5281/zenodo.4414861, 2019.",
 }
 _LIBRARIES = ("torch", "timm", "numpy", "scipy", "nibabel", "simpleitk", "pydicom")
-_PATHS = ("scans", "results", "labels", "cases", "output", "plan", "from_model")
+_PATHS = ("scans", "results", "labels", "cases", "output", "plan", "from_model", "weights")
 _OPTIONS = {"settings": "set", "from_model": "from", "methods": "method", "budgets": "budget"}
 
 
@@ -89,7 +89,7 @@ class Reporting:
         """
         images = given["images"]
         values = {
-            key: key.upper() if key in _PATHS and not images else value
+            key: key.upper() if key in _PATHS and not images and value != "none" else value
             for key, value in given.items()
             if value not in (None, (), [], {}) and value is not False and key != "images"
         }

@@ -21,6 +21,7 @@ from fewscan.tasks.scored import whom
 from fewscan.tasks.training_run import set_up, train
 
 _FOLDS = 5
+_RULES_OF_SCORING = ("hit_radius",)
 _COSTLY = ("network.", "preprocessing.", "sampling.batch", "sampling.crop", "schedule.steps")
 
 
@@ -64,7 +65,7 @@ def compare(
                 log.info("\nRun %d of %d: %s, seed %d.", number, len(due), arm.name, seed)
                 first = state.find(arms[0].name, budget, seed) if arm.is_timed else None
                 own = replace(arm.request, seed=seed, budget=budget)
-                own = replace(own, minutes=first.seconds / 60) if first else own
+                own = replace(own, minutes=first.seconds / 60) if first and first.steps else own
                 state.outcomes.append(_run(arm.name, own, len(state.outcomes)))
                 write_json(folder / STATE, state.model_dump(mode="json"))
         wanted = [state.find(arm.name, budget, seed) for seed, budget, arm in due]
@@ -99,8 +100,15 @@ def _arms(
         requests[name] = replace(base, method=method, settings={**base.settings, **varied})
     if len(requests) * len(budgets) < 2:
         raise InputError("There is nothing to compare. Repeat --method or --budget, or add --vary.")
-    first = set_up(replace(next(iter(requests.values())), budget=budgets[0]))
+    first = set_up(next(iter(requests.values())))
     has_test = bool(first.dataset.labelled(first.dataset.split.test))
+    if not has_test and len(first.dataset.labelled(first.dataset.split.final_train)) < _FOLDS:
+        raise InputError(
+            f"A comparison needs a test split in --cases, or {_FOLDS} labelled patients to draw from."
+        )
+    # Each run would otherwise be scored by a rule of its own, such as its hit radius.
+    rules = {k: v for k, v in first.model.description if k in _RULES_OF_SCORING}
+    requests = {name: replace(each, own={**each.own, **rules}) for name, each in requests.items()}
     fold, seed = None if has_test else Fold(0, _FOLDS, first.saved.seed), first.saved.seed
     arms, runs, costs = [], [], []
     for name, request in requests.items():
@@ -113,6 +121,7 @@ def _arms(
     scored = whom(setup.dataset.labelled(setup.dataset.split.test))
     where = "the test split" if has_test else "a fifth of the labelled patients, drawn by seed"
     equal = "the same time" if base.minutes or any(a.is_timed for a in arms) else "the same steps"
+    equal = "the steps that were asked for" if costs[0] is None and not base.minutes else equal
     basis = f"Every run was scored on {where}: {scored}. " + (
         "Each had its paper's schedule." if base.effort == "paper" else f"All had {equal}."
     )
@@ -130,7 +139,11 @@ def _cost(setup: Any, vary: Mapping[str, Any]) -> object:
 
 def _run(name: str, request: Request, number: int) -> Outcome:
     request = replace(request, output=request.output / str(number), started=time.monotonic())
-    setup, scoring = set_up(request), task_module(request.task, "held_out")
+    try:
+        setup, scoring = set_up(request), task_module(request.task, "held_out")
+    except InputError as error:  # the first seed's passed, so it lies with this one's patients
+        log.warning("This run has no score. %s", error)
+        return Outcome(arm=name, budget=request.budget, seed=request.seed or 0, labelled=0)
     split, budget = setup.dataset.split, request.budget
     patients = len({split.units[case.name] for case in setup.dataset.labelled(split.final_train)})
     outcome = Outcome(arm=name, budget=budget, seed=setup.saved.seed, labelled=patients)

@@ -79,6 +79,10 @@ def write_comparison(folder: Path, state: Comparison, reporting: Reporting) -> l
     done = [each for each in state.outcomes if each.scores and each.scores[0] is not None]
     if not done:
         raise DivergedError("No run has a score. Try a lower rate, or label more patients.")
+    order = list(dict.fromkeys(each.arm for each in state.outcomes))
+    done.sort(
+        key=lambda each: order.index(each.arm)
+    )  # the first row leads, even if it diverged once
     metric, rows = done[0].metric, _summary(done)
     runs = [
         each.model_dump(include={"arm", "labelled", "seed", "steps", "seconds"})

@@ -1,7 +1,7 @@
 """What a `predict` has finished, so that a stopped one can carry on."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -56,15 +56,22 @@ class Journal:
 
     def finished(self) -> dict[str, Result]:
         """In the order of the exams."""
-        found = {}
+        found = {e.name: e.result for e in self._entries() if e.outputs == self._files(e.result)}
+        return {name: found[name] for name in self._inputs if name in found}
+
+    def edited(self) -> list[str]:
+        """Masks that someone has changed since they were written."""
+        finished = self.finished()
+        masks = (entry.result.mask for entry in self._entries() if entry.name not in finished)
+        return [mask for mask in masks if mask and (self.folder / mask).exists()]
+
+    def _entries(self) -> Iterator[_Entry]:
         for path in self._path.parent.glob("journal*"):
             for line in path.read_bytes().splitlines():
                 with suppress(ValidationError):  # the line that was cut short
                     entry = _Entry.model_validate_json(line)
-                    state = self._inputs.get(entry.name), self._files(entry.result)
-                    if (entry.inputs, entry.outputs) == state:
-                        found[entry.name] = entry.result
-        return {name: found[name] for name in self._inputs if name in found}
+                    if entry.inputs == self._inputs.get(entry.name):
+                        yield entry
 
     def add(self, name: str, result: Result) -> None:
         outputs = self._files(result)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fewscan.tasks.training_report import Scored
 
 Kind = TypeVar("Kind", bound="Method")
+_INHERITED = "As in the model that this one continues."
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,18 @@ class Choices(Generic[Kind]):
         effort = self.effort if self.effort in EFFORTS else "standard"
         planned = planner(effort, self.fixed).finish(self.method.Plan)
         own = self.method.settings(planned, self.effort)
+        for key in ("network.architecture", "network.judge"):
+            given = self.fixed.get(key)
+            if (
+                given
+                and given.reason == _INHERITED
+                and key in own
+                and own[key].value != given.value
+            ):
+                raise InputError(
+                    f"The model of --from has another network than {self.name} trains. "
+                    "Give its own method, or leave --from out."
+                )
         if effort == "thorough" and self.room > 1 and not self.method.has_paper_schedule:
             reason = "A GPU has room for larger batches, at the same steps."
             roomy = because(reason, "sampling", batch=self.room * planned.sampling.batch)
@@ -146,7 +159,7 @@ def _inherited(folder: Path, task: str) -> Decisions:
     if own_task != task:
         raise InputError(f"{folder}: this model's task is {own_task}, not {task}. Give another.")
     return {
-        f"{group}.{name}": Decision(value, "As in the model that this one continues.")
+        f"{group}.{name}": Decision(value, _INHERITED)
         for group in ("preprocessing", "network")
         for name, value in content.get(group, {}).items()
     }

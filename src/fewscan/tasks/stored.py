@@ -69,6 +69,7 @@ class StoredModel(Model):
             raise InputError(
                 f"{folder}: its network is not this run's. Leave the network's settings be."
             )
+        fitting.pop("offsets", None)  # they are measured afresh, from none
         self.network.load_state_dict(fitting, strict=False)
         self.taught |= read_taught(folder)
 

@@ -64,6 +64,8 @@ def suggest(
     )
     for problem in (*faults.values(), *failed.values()):
         log.warning("Passed over: %s", problem)
+    if model and not model.taught:
+        log.warning("This model does not list its labelled scans, so it may suggest them again.")
     chosen = _choose(found, model.taught if model else frozenset(), number)
     if not chosen:
         raise InputError(f"{scans}: no usable scan here is both unlabelled and meant for training.")

@@ -17,6 +17,7 @@ from fewscan.report.page import Page, Picture, Section, Table
 from fewscan.tasks import task_module
 from fewscan.tasks.benefit import Benefit
 from fewscan.tasks.checkup import examine, plan_section
+from fewscan.tasks.model_folder import read_taught
 from fewscan.tasks.request import Request
 from fewscan.tasks.scored import in_one_line, whom
 from fewscan.tasks.stages import RELEASE
@@ -81,6 +82,7 @@ def write_results(
         parts["cross_validation"] = pooled, basis + _tuning_caveat(setup)
     if validation:
         parts["validation"] = validation, _validation_basis(setup, account, validation)
+    parts = {k: (part, why + _earlier_caveat(request)) for k, (part, why) in parts.items()}
     first = next(iter(parts), "")
     leading, basis = parts.pop(first, (None, _NO_SCORE))
     task, name = request.task, {"validation": "val"}.get(first, first) or None
@@ -103,6 +105,13 @@ def write_results(
     page = Page(f"fewscan: {task}", headline, basis, sections, [summary.meaning(headline)])
     page.write(folder / "report.html", images=request.reporting.images)
     log.info("%s. %s", in_one_line(headline), basis)
+
+
+def _earlier_caveat(request: Request) -> str:
+    if not request.from_model:
+        return ""
+    seen = "without their labels" if read_taught(request.from_model) else "with their labels"
+    return f" The model that it continues may have seen them {seen}, which would flatter the score."
 
 
 def _tuning_caveat(setup: Any) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from fewscan.errors import InputError
 from fewscan.io.outputs import claim
 from fewscan.progress import log
 from fewscan.tasks import task_module
@@ -35,4 +36,9 @@ def train(request: Request, setup: Any = None) -> Any:
             log.info("%s", examine(setup.dataset, request.scans))
             log.info("Training %s on %s, with:\n%s", saved.method, hardware, choices)
             task_module(request.task, "train").TaskRun(request, setup, folder).complete()
+        elif not request.reporting.images and not request.trial_cache:
+            raise InputError(
+                f"{request.output}: this run has finished, and its report may show patients. For one "
+                "that does not, run evaluate with --no-images."
+            )
         return load_trainable(request.output, request.device, request.threads)

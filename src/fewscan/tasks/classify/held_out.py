@@ -90,7 +90,7 @@ def describe(plan: ClassificationPlan) -> str:
     return (
         f"Scans were resampled to {framing.size[0]} x {framing.size[1]} pixels{slices}{scale}. "
         f"{'A head on a frozen network' if network.frozen else 'The whole network'} was trained"
-        f"{blend * bool(network.probe)}. Probabilities were calibrated by a temperature."
+        f"{blend * bool(network.probe)}."
     )
 
 

@@ -30,6 +30,7 @@ class Members:
         dataset: Dataset,
         examples: dict[Case, Example],
         cache: Path,
+        seed: int,
     ) -> None:
         self.model, self.plan, self.dataset, self.examples = model, plan, dataset, examples
         self._cache, self._fitted_to = cache, tuple[Case, ...]()
@@ -38,11 +39,17 @@ class Members:
         self._features: dict[Case, np.ndarray] = {}
         self.frozen: dict[Case, np.ndarray] = {}
         network = plan.network
+        weights = "pretrained" if network.pretrained else seed
         if (probe := model.network.probe) is not None:
             cases = self._sample_for_the_probe()
-            self._features = self._cached(cases, probe.features, network.probe)
+            self._features = self._cached(cases, probe.features, (network.probe, weights))
         if network.frozen:
-            identity = network.encoder, network.pretrained, network.deepest, network.pooling
+            identity = (
+                network.encoder,
+                weights if network.encoder else seed,
+                network.deepest,
+                network.pooling,
+            )
             self.frozen = self._cached(list(examples), self._trunk, (*identity, network.separate))
 
     def forget(self) -> None:

@@ -46,7 +46,9 @@ class TaskRun(Run):
         cases = [case for case in split.train + split.validation if case in used]
         self.examples = cache_examples(self.dataset, cases, self.model, folder.work / "cache")
         cache = request.trial_cache or folder.work
-        self.members = Members(self.model, self.plan, self.dataset, self.examples, cache)
+        self.members = Members(
+            self.model, self.plan, self.dataset, self.examples, cache, setup.saved.seed
+        )
         classifier = self.model.network.classifier
         self.learning = classifier.heads if self.plan.network.frozen else classifier
         self.trainer = self.start_trainer(deepcopy(self.learning), setup.method)
@@ -135,6 +137,7 @@ class TaskRun(Run):
 
     def remarks(self) -> list[str]:
         description, remarks = self.model.description, []
+        remarks += ["Probabilities were calibrated by a temperature."] * bool(self.validation)
         for target, (tuned, probed) in zip(description.targets, description.blend, strict=True):
             if self.plan.network.probe:
                 remarks.append(
