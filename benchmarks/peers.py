@@ -33,7 +33,6 @@ def nnunet(scans, masks, work, minutes):
     """2D, one model from all labelled scans, without mirroring at prediction."""
     for kind in ("raw", "preprocessed", "results"):
         os.environ[f"nnUNet_{kind}"] = str(work / f"nnunet-{kind}")
-    os.environ["nnUNet_n_proc_DA"] = str(granted_cores() - 1)  # noqa: SIM112
     raw = work / "nnunet-raw" / "Dataset001_Heart"
     for kind in ("imagesTr", "labelsTr"):
         (raw / kind).mkdir(parents=True)
@@ -52,6 +51,8 @@ def nnunet(scans, masks, work, minutes):
     planning.extract_fingerprints([1], num_processes=1, verbose=False)
     planning.plan_experiments([1])
     planning.preprocess([1], configurations=["2d"], num_processes=[1])
+    os.environ["nnUNet_n_proc_DA"] = str(granted_cores() // 4)  # noqa: SIM112
+    torch.set_num_threads(granted_cores())
     trainer = get_trainer_from_args("1", "2d", "all", device=torch.device("cpu"))
     trainer.on_train_start()
     trainer.network.train()

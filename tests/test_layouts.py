@@ -163,7 +163,7 @@ def test_inbreast_serves_points_and_grades(tmp_path):
     )
     (tmp_path / "INbreast.csv").write_text("\n".join(rows))
     found = fewscan.check("detect", tmp_path).summary
-    assert found["Scans"] == "4 of 2 patients, laid out as INbreast"
+    assert found["Scans"] == "4, of 2 patients, laid out as INbreast"
     assert found["Lesions"] == "2; 3 of the labelled scans have none"
     for labels in (None, tmp_path / "INbreast.csv"):
         graded = fewscan.check(

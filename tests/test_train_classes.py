@@ -231,7 +231,7 @@ def test_ambiguous_folders_masks_and_codes_are_refused(tmp_path):
     folder = tree(tmp_path / "masked", "p{}/t1.png", "p{}/seg.png")
     write_rows(folder / "labels.csv", [{"id": f"p{n}", "finding": g} for n, g in enumerate("019")])
     found = fewscan.check("classify", folder / "scans", labels=folder / "labels.csv").summary
-    assert (found["Scans"], "Series" in found) == ("3 of unknown patients", False)
+    assert (found["Scans"], "Series" in found) == ("3, of unknown patients", False)
     sliced = tree(tmp_path / "sliced", "p{}/1.png", "p{}/2.png")
     with pytest.raises(fewscan.InputError, match="may be masks or single slices"):
         classify_on(sliced, tmp_path / "model", labels=folder / "labels.csv")

@@ -97,7 +97,7 @@ class Canvas:
         """`values` run from 0 to 1."""
         steps = (self._sheet(values, Image.Resampling.BILINEAR).clip(0, 1) * 15.9).astype(np.uint8)
         palette = colormaps["plasma"](np.linspace(0.2, 1, 16), bytes=True)
-        palette[:, 3] = 190 * np.sqrt(np.linspace(0, 1, 16))
+        palette[:, 3] = np.interp(range(16), (1, 8), (0, 180))  # faint values leave the scan be
         return Layer(name, _indexed(steps, palette), is_on)
 
     def points(self, kinds: Mapping[str, np.ndarray]) -> list[Layer]:

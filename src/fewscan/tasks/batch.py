@@ -91,8 +91,8 @@ def run_job(
     def begin() -> list[str]:
         if not overwrite and folder == output and (edited := journal.edited()):
             raise InputError(
-                f"{output}: {some(edited)} changed after the stopped run wrote them. Move them away, "
-                "or add --overwrite to replace them."
+                f"{output}: {some(edited)} changed after the stopped run wrote them. Move them "
+                "away, or add --overwrite to replace them."
             )
         (output / _WORK).mkdir(exist_ok=True)
         (output / _WORK / model.digest).touch()

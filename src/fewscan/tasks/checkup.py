@@ -72,7 +72,7 @@ def examine(dataset: Checked, scans: Path) -> Findings:
     patients = {case.group for case in facts if case.patient}
     whose = f"of {count(len(patients), 'patient')}" if patients else "of unknown patients"
     summary = {
-        "Scans": f"{len(facts)} {whose}" + (f", laid out as {layout.name}" if layout else "")
+        "Scans": f"{len(facts)}, {whose}" + (f", laid out as {layout.name}" if layout else "")
     }
     parts = {"Training": split.final_train, "Validation": split.validation, "Test": split.test}
     for name, part in ((name, part) for name, part in parts.items() if part):

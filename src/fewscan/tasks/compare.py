@@ -104,7 +104,7 @@ def _arms(
     has_test = bool(first.dataset.labelled(first.dataset.split.test))
     if not has_test and len(first.dataset.labelled(first.dataset.split.final_train)) < _FOLDS:
         raise InputError(
-            f"A comparison needs a test split in --cases, or {_FOLDS} labelled patients to draw from."
+            f"A comparison needs a test split in --cases, or {_FOLDS} labelled patients."
         )
     # Each run would otherwise be scored by a rule of its own, such as its hit radius.
     rules = {k: v for k, v in first.model.description if k in _RULES_OF_SCORING}

@@ -38,7 +38,7 @@ def train(request: Request, setup: Any = None) -> Any:
             task_module(request.task, "train").TaskRun(request, setup, folder).complete()
         elif not request.reporting.images and not request.trial_cache:
             raise InputError(
-                f"{request.output}: this run has finished, and its report may show patients. For one "
-                "that does not, run evaluate with --no-images."
+                f"{request.output}: this run has finished, and its report may show patients. For "
+                "one that does not, run evaluate with --no-images."
             )
         return load_trainable(request.output, request.device, request.threads)

@@ -38,7 +38,7 @@ _BY_CLASS = {
 }
 _MOST_CLASSES_DRAWN = 20
 _INTERVALS = (
-    "Beneath each figure is its 95% interval, which counts a patient's scans as related. It does "
+    "With each figure is its 95% interval, which counts a patient's scans as related. It does "
     "not cover how much another seed would change the model."
 )
 METHODS = (

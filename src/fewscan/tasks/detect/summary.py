@@ -68,7 +68,7 @@ def score_sections(
     note = (
         f"{count(sum(len(scan.lesions) for scan in scans), 'lesion')}. In falling order of score, "
         f"each detection claims the nearest unclaimed lesion within {hit_radius:g} "
-        f"{unit_of(scans)}, or is a false positive. Beneath each figure is its 95% interval, from "
+        f"{unit_of(scans)}, or is a false positive. With each figure is its 95% interval, from "
         "resampling patients; it does not cover how much another seed would change the model."
     )
     curve = Picture(figures.froc_curve(metrics["froc"]), "FROC curve, with its 95% band.")
