@@ -1,5 +1,6 @@
 """Seeded property tests of the way into a network's frame and back."""
 
+from functools import partial
 from itertools import permutations, product
 
 import nibabel
@@ -8,9 +9,12 @@ import pytest
 import torch
 from families import ball
 from PIL import Image
+from scipy.ndimage import uniform_filter
+from scipy.special import softmax
 
 from fewscan.augmentation.mixing import random_boxes
-from fewscan.augmentation.spatial import draw_lattices, resample, window_for
+from fewscan.augmentation.spatial import draw_lattices, enlarge, resample, window_for
+from fewscan.inference import blocks
 from fewscan.inference.cleanup import keep_largest
 from fewscan.inference.tiles import predict_maps, tile_starts
 from fewscan.io.orientation import world_orientation
@@ -138,3 +142,45 @@ def test_only_the_chosen_classes_lose_their_smaller_parts():
 def test_a_larger_look_alike_loses_to_the_part_that_touches_the_other_classes():
     classes = np.array([[[1, 1, 1, 2, 0, 2, 2]]], dtype=np.uint8)
     assert keep_largest(classes, [1, 2], joined=True).ravel().tolist() == [1, 1, 1, 2, 0, 0, 0]
+
+
+@pytest.mark.parametrize("layout", ["2d", "2.5d", "3d"])
+@pytest.mark.parametrize("seed", range(4))
+def test_blocks_give_the_mask_of_the_whole_scan(layout, seed, monkeypatch):
+    rng, settings = np.random.default_rng(seed), preprocessing(layout=layout)
+    image = resize(rng.normal(size=(5, 6, 7)), rng.integers(15, 40, 3), cubic=True)[None]
+    axes, shape = settings.dimensions, tuple(rng.integers(9, 60, 3))
+    tiles = Inference(tile=(16,) * axes, stride=(10,) * axes)
+
+    def network(batch):
+        """It sees two voxels around each."""
+        near = uniform_filter(batch.mean(axis=1), (1, *[5] * axes))
+        return softmax(np.stack([0 * near, 9 * near - 3, -9 * near - 3], axis=1), axis=1)
+
+    def segmented():
+        maps_of = partial(predict_maps, image, network, settings, tiles)
+        return blocks.segment_in_blocks(maps_of, image.shape[1:], shape, 3, axes)
+
+    whole = segmented()
+    expected = resize_to_classes(predict_maps(image, network, settings, tiles), shape)
+    assert np.array_equal(whole.mask, expected)
+    assert set(np.unique(expected)) == {0, 1, 2}
+    monkeypatch.setattr(blocks, "_MOST_PROBABILITIES", {axes: image.size // 25})
+    assert np.mean(segmented().mask == expected) > 0.99
+    assert segmented().confidence == pytest.approx(whole.confidence, abs=0.02)
+
+
+def test_a_scan_prepared_in_pieces_is_the_same(monkeypatch):
+    voxels = np.random.default_rng(0).random((1, 20, 31, 17), np.float32)
+    scan, settings = Scan(voxels, Grid((20, 31, 17), np.diag([0.7, 1, 2, 1]))), preprocessing()
+    whole = prepare(scan, settings, "")[0]
+    monkeypatch.setattr("fewscan.preprocessing.pipeline._VOXELS_AT_ONCE", 100)
+    assert np.array_equal(prepare(scan, settings, "")[0], whole)
+
+
+def test_a_lattice_is_enlarged_as_pytorch_would():
+    lattice = torch.rand(2, 3, 5, 5, 5)
+    expected = torch.nn.functional.interpolate(
+        lattice, (7, 12, 9), mode="trilinear", align_corners=True
+    )
+    assert torch.allclose(enlarge(lattice, (7, 12, 9)), expected, atol=1e-5)

@@ -4,7 +4,7 @@ from families import smooth_noise
 from scipy import ndimage
 
 from fewscan.metrics.intervals import mean_by_patient
-from fewscan.metrics.segmentation import agreement
+from fewscan.metrics.segmentation import agreement, agreements
 
 
 @pytest.mark.parametrize("step", [1, 2])
@@ -58,3 +58,14 @@ def test_too_few_patients_or_equal_scores_get_no_interval():
     assert mean_by_patient([0.5, 0.7, 0.6] * 6, list("abcdefghi") * 2).low is None
     assert mean_by_patient([0.5, 0.7] * 5, list("abcdefghij")).low is not None
     assert mean_by_patient([1.0] * 12, list("abcdefghijkl"), most=1).low is None
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_scoring_within_boxes_changes_nothing(order):
+    truth, predicted = np.zeros((2, 30, 24, 6), np.uint8)
+    truth[3:12, 4:9, 2], predicted[5:15, 2:9, 2] = 1, 1  # in one slice
+    truth[18:, 12:, :4], predicted[15:27, 14:, 1:] = 7, 7
+    truth[0, 0, 0] = 9
+    truth, predicted, spacing = truth.copy(order), predicted.copy(order), (1, 2, 5)
+    expected = {v: agreement(predicted == v, truth == v, spacing, tolerance=2) for v in (1, 7, 9)}
+    assert agreements(predicted, truth, (1, 7, 8, 9), spacing, tolerance=2) == expected

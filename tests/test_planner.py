@@ -159,3 +159,20 @@ def test_the_papers_preset():
 def test_a_few_scans_with_one_small_lesion_each_do_not_rule_out_a_second():
     assert plan_for(discs(10)).inference.keep_largest == ()
     assert plan_for(discs(100)).inference.keep_largest == (1,)
+
+
+def test_thick_structures_get_context_and_specks_get_coverage():
+    thick, speck = plan_for(discs(45)), plan_for(discs(8, size=2000))
+    assert 20 < 0.8 * 90 / thick.preprocessing.spacing[1] < 28
+    assert 1.5 < speck.preprocessing.spacing[1] < 0.8 * 16 / 5
+    assert (speck.sampling.look_alikes, plan_for(discs(100)).sampling.look_alikes) == (True, False)
+
+
+def test_coarse_unlabelled_scans_do_not_blur_the_labelled_ones():
+    image, mask = families.vessels(np.random.default_rng(0))
+    fine, coarse = (
+        measure_scan(Scan(image[None], Grid(image.shape, np.diag([s, s, 1, 1.0])))) for s in (1, 3)
+    )
+    structures = measure_structures(*map(fine.orientation.apply, (mask, image)), fine, 0)
+    draft = plan_segmentation([fine, *[coarse] * 9], [LabelledScan(fine, structures)], "quick", {})
+    assert draft.finish(SegmentationPlan).preprocessing.spacing[1] < 1.2

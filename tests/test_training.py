@@ -19,9 +19,13 @@ import fewscan
 from fewscan import FewscanError, InputError
 from fewscan.api import _request_like_train
 from fewscan.io.outputs import claim
+from fewscan.preprocessing.cache import CachedArray
+from fewscan.preprocessing.pipeline import prepare
+from fewscan.tasks.crops import Example
 from fewscan.tasks.segment import held_out
 from fewscan.tasks.segment import train as training
 from fewscan.tasks.segment.calibration import size_offsets
+from fewscan.tasks.segment.examples import with_look_alikes
 from fewscan.tasks.segment.phantoms import write_phantoms
 from fewscan.tasks.training_run import set_up
 from fewscan.training import pace
@@ -326,3 +330,20 @@ def test_a_thorough_run_fills_a_roomy_device_at_the_same_steps(rings, tmp_path, 
     standard, (batch, steps) = planned("standard"), planned("thorough")
     monkeypatch.setattr("fewscan.training.hardware.Hardware.room", 4)
     assert (planned("standard"), planned("thorough")) == (standard, (4 * batch, steps))
+
+
+def test_look_alikes_are_false_finds_away_from_any_structure(ring_model, rings, tmp_path):
+    model = fewscan.load(ring_model)
+    image = prepare(
+        fewscan.read(rings / "scans" / "phantom_001.nii.gz"), model.description.preprocessing, ""
+    )[0]
+    found, stored = (
+        model.classes_of(image, image.shape[1:]).mask,
+        CachedArray.store(tmp_path / "i", image),
+    )
+    right, empty = (
+        Example(stored, CachedArray.store(tmp_path / str(n), found * n)) for n in (1, 0)
+    )
+    right, empty = with_look_alikes(model, [right, empty])
+    assert not right.places
+    assert found[*empty.places[0].T].all()
