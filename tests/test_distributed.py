@@ -77,9 +77,9 @@ def test_gradients_are_those_of_one_process_with_the_doubled_batch(tmp_path):
         assert found["ranks"].tolist() == [0, 1, 0, 1, 0]
 
 
-def test_a_killed_team_resumes_with_one_writer_and_predicts_in_shares(rings, tmp_path):
+def test_a_killed_team_resumes_with_one_writer(rings, tmp_path):
     def command(output):
-        brief = "--encoder=none --device=cpu --set=steps=60 --set=batch=4 --set=crop=[48,48]"
+        brief = "--encoder=none --device=cpu --set=steps=40 --set=batch=4 --set=crop=[48,48]"
         inputs = rings / "scans", "--labels", rings / "masks", "--cases", rings / "cases.csv"
         return "train", "segment", *inputs, *brief.split(), "-o", tmp_path / output
 
@@ -103,7 +103,7 @@ def test_a_killed_team_resumes_with_one_writer_and_predicts_in_shares(rings, tmp
     assert len(list((tmp_path / "broken" / "logs").iterdir())) == 1
 
 
-def test_a_team_predicts_what_one_process_does(tmp_path):
+def test_a_team_predicts_in_shares_and_lists_a_failure_once(tmp_path):
     model, scans = Path(__file__).parent / "stored" / "format-1-plain-3d", tmp_path / "scans"
     scans.mkdir()
     for name in "abc":

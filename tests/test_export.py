@@ -26,6 +26,7 @@ from fewscan.tasks.loading import load_soonest, load_trainable
 
 STORED = Path(__file__).parent / "stored"
 WITHOUT_TORCH = """
+import sys
 from importlib.machinery import PathFinder
 absent = sys.argv.pop(1).split()
 find = PathFinder.find_spec

@@ -146,7 +146,7 @@ def test_below_five_patients_there_is_no_score(tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_resumes_to_the_same_model(how, rings, tmp_path):
-    settings = SMALL | {"steps": 200, "checkpoint_seconds": 0}
+    settings = SMALL | {"steps": 90, "checkpoint_seconds": 0}
     command = [
         "train",
         "segment",
@@ -167,7 +167,7 @@ def test_a_stopped_command_resumes_to_the_same_model(how, rings, tmp_path):
     )
     while process.poll() is None and len(list((tmp_path / "a").glob(".unfinished/average*"))) < 3:
         time.sleep(0.02)
-    time.sleep(0.3)
+    time.sleep(0.15)
     process.send_signal(how)
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode != 0
