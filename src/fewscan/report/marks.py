@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from fewscan.report.figures import encode
 from fewscan.report.viewer import POINT_INKS
 
-_SHAPES = "oDs"  # so that colour is not the only difference
+_SHAPES = "osD"  # so that colour is not the only difference
 _IN_A_ROW = 8
 
 
@@ -20,10 +20,9 @@ def around(image: np.ndarray, place: np.ndarray, reach: int) -> np.ndarray:
     )
     patch = np.moveaxis(image[:, level[0], rows[:, None], columns], 0, -1).astype(np.float32)
     base = patch.mean(axis=(0, 1))
-    spread = max(np.abs(patch - base).max(), 8)
-    return np.asarray(
-        (0.25 + 0.5 * base / 255 + 0.4 * (patch - base) / spread).clip(0, 1).squeeze()
-    )
+    relief = (patch - base).mean(axis=2, keepdims=True)  # magnified hues would be mostly noise
+    spread = max(np.abs(relief).max(), 8)
+    return np.asarray((0.15 + 0.7 * base / 255 + 0.4 * relief / spread).clip(0, 1).squeeze())
 
 
 def gallery(patches: Sequence[np.ndarray], kind: int) -> str:

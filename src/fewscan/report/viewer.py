@@ -112,7 +112,11 @@ class Canvas:
                 y += height * self._levels.index(round(level))
                 corners, turn = ((24, 0), (4, 0), (4, 45))[index]
                 ImageDraw.Draw(sheet).regular_polygon(
-                    (float(x), float(y), radius * (1.3 if index else 1)), corners, turn, outline=1
+                    (float(x), float(y), radius * (1.3 if index else 1)),
+                    corners,
+                    turn,
+                    outline=1,
+                    width=1 + radius // 10,
                 )
             palette = np.array([(0, 0, 0, 0), (*ImageColor.getrgb(POINT_INKS[index]), 255)])
             layers.append(Layer(name, _indexed(np.asarray(sheet), palette)))
