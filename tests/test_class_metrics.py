@@ -8,6 +8,7 @@ from scipy.special import expit, logit, ndtr
 from sklearn import metrics as sklearn
 
 from fewscan.metrics import classes
+from fewscan.metrics.calibration import calibration_error
 from fewscan.metrics.intervals import auc_by_patient, share_by_patient
 from fewscan.metrics.resampling import Draws
 
@@ -120,3 +121,9 @@ def test_a_faultless_score_gets_no_interval_of_zero_width():
         Draws.of(partial(classes.auc, 1.0 * positive, positive), np.arange(20)).estimate().low
         is None
     )
+
+
+def test_calibration_error_weighs_each_bin_by_its_scans():
+    probabilities = np.array([[0.95, 0.05]] * 3 + [[0.65, 0.35]])
+    expected = 3 / 4 * 0.05 + 1 / 4 * 0.65
+    assert calibration_error(probabilities, np.array([0, 0, 0, 1])) == pytest.approx(expected)

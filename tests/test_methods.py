@@ -15,6 +15,7 @@ from fewscan.methods import SEGMENTATION
 from fewscan.methods.bcp import pasted_loss
 from fewscan.methods.losses import cross_entropy_and_dice, dice_losses, gaussian_ramp, one_hot
 from fewscan.methods.mcnet import MCNetPlus, mutual_consistency, sharpen, supervised_dice
+from fewscan.methods.self_training import segmentation_losses
 from fewscan.methods.unimatch import confident_dice
 from fewscan.networks.mcnet import MCNet
 from fewscan.planning.segmentation_settings import Network
@@ -204,3 +205,12 @@ def test_each_mcnet_ablation_changes_what_is_learnt(rings, tmp_path):
         )
         learnt.add(next(model.network.parameters()).detach().numpy().tobytes())
     assert len(learnt) == len(ablations)
+
+
+def test_the_default_loss_learns_nothing_from_ignored_voxels():
+    logits = torch.randn(2, 3, 4, 4, requires_grad=True)
+    target = torch.eye(3)[torch.arange(32).view(2, 4, 4) % 3].movedim(-1, 1)
+    target[..., 2:] = 0
+    sum(segmentation_losses(logits, target).values()).backward()
+    assert logits.grad[..., :2].all()
+    assert not logits.grad[..., 2:].any()
