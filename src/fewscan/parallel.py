@@ -27,6 +27,11 @@ def granted_cores() -> int:
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
+def check_threads(threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise InputError(f"--threads must be at least 1, not {threads}.")
+
+
 def map_files(
     work: Callable[[Item], Result], items: Sequence[Item], label: str, threads: int | None = None
 ) -> list[Result]:

@@ -27,9 +27,8 @@ def as_a_team(gpus: int, device: str) -> Iterator[None]:
             with joined():
                 yield
         except InputError:
-            if not is_follower:
-                raise
-            time.sleep(_SECONDS_FOR_THE_LEADER)
+            if is_follower:
+                time.sleep(_SECONDS_FOR_THE_LEADER)
             raise
         if is_follower:
             raise Exit

@@ -8,7 +8,7 @@ from scipy import ndimage
 from fewscan.cohort.fingerprint import ScanFacts
 from fewscan.metrics.segmentation import bounding_box
 
-_ALL_NEIGHBOURS = np.ones((3, 3, 3), dtype=bool)
+ALL_NEIGHBOURS = np.ones((3, 3, 3), dtype=bool)
 _SPECK_VOXELS, _SPECK_SHARE = 12, 0.02  # a part below both limits is a slip of the brush
 _MOST_PARTS_MEASURED = 200
 
@@ -43,7 +43,7 @@ class LabelledScan:
 
 def connected_parts(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the parts of a 3D mask from 1. Also gives each number's voxels, with 0 for 0."""
-    parts, count = ndimage.label(mask, _ALL_NEIGHBOURS)
+    parts, count = ndimage.label(mask, ALL_NEIGHBOURS)
     return parts, np.bincount(parts[mask], minlength=count + 1)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from fewscan.cohort.anatomy import ALL_NEIGHBOURS
 from fewscan.metrics.segmentation import bounding_box
-
-_ALL_NEIGHBOURS = np.ones((3, 3, 3), dtype=bool)
 
 
 def keep_largest(classes: np.ndarray, which: Sequence[int], *, joined: bool = False) -> np.ndarray:
@@ -26,7 +25,7 @@ def keep_largest(classes: np.ndarray, which: Sequence[int], *, joined: bool = Fa
 
 def _keep_one(classes: np.ndarray, mask: np.ndarray, group: Sequence[int]) -> None:
     """Slice by slice, so that nothing else is as large as the numbered parts."""
-    parts, count = ndimage.label(mask, _ALL_NEIGHBOURS)
+    parts, count = ndimage.label(mask, ALL_NEIGHBOURS)
     if count > 1:
         held = np.zeros((max(group) + 1, count + 1), dtype=int)
         for own, numbers, inside in zip(classes, parts, mask, strict=True):

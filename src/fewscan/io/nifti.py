@@ -39,10 +39,8 @@ def read(path: Path) -> Scan:
 def _scaled(proxy: Any) -> np.ndarray:
     """float32, flat. In pieces, as nibabel scales in float64."""
     stored = proxy.get_unscaled().ravel(order="F")
-    values, scale = (
-        np.empty(len(stored), np.float32),
-        (np.float64(proxy.slope), np.float64(proxy.inter)),
-    )
+    values = np.empty(len(stored), np.float32)
+    scale = np.float64(proxy.slope), np.float64(proxy.inter)
     for start in range(0, len(stored), _VALUES_AT_ONCE):
         piece = slice(start, start + _VALUES_AT_ONCE)
         values[piece] = apply_read_scaling(stored[piece], *scale)

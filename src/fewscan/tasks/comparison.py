@@ -80,9 +80,8 @@ def write_comparison(folder: Path, state: Comparison, reporting: Reporting) -> l
     if not done:
         raise DivergedError("No run has a score. Try a lower rate, or label more patients.")
     order = list(dict.fromkeys(each.arm for each in state.outcomes))
-    done.sort(
-        key=lambda each: order.index(each.arm)
-    )  # the first row leads, even if it diverged once
+    # The first row leads, even if it diverged once.
+    done.sort(key=lambda each: order.index(each.arm))
     metric, rows = done[0].metric, _summary(done)
     runs = [
         each.model_dump(include={"arm", "labelled", "seed", "steps", "seconds"})

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fewscan.errors import InputError
+from fewscan.parallel import check_threads
 from fewscan.tasks import task_module
 from fewscan.tasks.exported import load_export
 from fewscan.tasks.model_folder import (
@@ -22,8 +23,7 @@ _FEW_FILES = 20
 
 
 def load(path: Path, device: str, threads: int | None) -> Any:
-    if threads is not None and threads < 1:
-        raise InputError(f"--threads must be at least 1, not {threads}.")
+    check_threads(threads)
     if path.suffix.lower() != ".onnx" or path.is_dir():
         return load_trainable(path, device, threads)
     if device.lower() not in ("auto", "cpu"):

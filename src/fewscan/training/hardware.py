@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from fewscan.errors import InputError, NoMemoryError, count
-from fewscan.parallel import granted_cores
+from fewscan.parallel import check_threads, granted_cores
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -84,8 +84,7 @@ def choose_hardware(device: str, threads: int | None, precision: str = "auto") -
     name = usual.get(device.lower(), device.lower())
     if name not in present:
         raise InputError(f"The device '{device}' is not available. Use auto, {', '.join(present)}.")
-    if threads is not None and threads < 1:
-        raise InputError(f"--threads must be at least 1, not {threads}.")
+    check_threads(threads)
     chosen = torch.device(name)
     bfloat16 = has_native_bfloat16(chosen) if precision == "auto" else precision == "bfloat16"
     return Hardware(chosen, bfloat16, threads or granted_cores())

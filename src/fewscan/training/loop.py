@@ -125,11 +125,9 @@ class Trainer:
             )
         for name, value in values.items():
             self.history.losses.setdefault(name, []).append((step, round(value, 5)))
+            if board:
+                board.add_scalar(f"loss/{name}", value, step)
         if board:
             rate = learning_rate(self.learner.schedule, self.history.progress)
-            for name, value in {
-                "rate": rate,
-                **{f"loss/{n}": v for n, v in values.items()},
-            }.items():
-                board.add_scalar(name, value, step)
+            board.add_scalar("rate", rate, step)
         return total

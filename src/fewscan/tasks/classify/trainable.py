@@ -49,9 +49,8 @@ class TrainableClassifier(StoredModel, ClassificationModel):
 
         def logs(varied: Tensor) -> Tensor:
             with self.hardware.autocast():
-                return network.blended(network.tuned(varied, mirror=False), varied, sizes)[target][
-                    0
-                ]
+                raw = network.tuned(varied, mirror=False)
+                return network.blended(raw, varied, sizes)[target][0]
 
         with self.hardware.in_use():
             return smooth_gradients(logs, exams, graded=self.description.targets[target].graded)
