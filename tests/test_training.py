@@ -240,6 +240,17 @@ def test_a_deadline_is_met_even_if_the_machine_slows_down(monkeypatch):
     assert timed.steps == steps
 
 
+def test_the_rate_falls_evenly_when_steps_are_waited_for_together(monkeypatch):
+    now, progress, steps = 0.0, 0.0, 0
+    monkeypatch.setattr(pace.time, "monotonic", lambda: now)
+    timed = pace.Pace(steps=10, deadline=100)
+    while now < 50:
+        seconds = 0.091 if steps % pace.STEPS_A_RECORD == 0 else 0.001
+        now, steps = now + seconds, steps + 1
+        progress = timed.advance(steps, progress, seconds)
+    assert progress == pytest.approx(0.5, abs=0.02)
+
+
 def test_the_steps_that_fitted_into_minutes_go_into_the_plan(rings, tmp_path):
     train_on(rings, tmp_path, steps=10**6, settings=SMALL, minutes=0.05)
     steps = read_json(tmp_path / "plan.json")["settings"]["schedule.steps"]

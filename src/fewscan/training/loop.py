@@ -19,14 +19,12 @@ from fewscan.methods.base import Method, Stage
 from fewscan.progress import log, progress_bar
 from fewscan.training.hardware import Hardware, keep_freed_memory
 from fewscan.training.learner import Learner, learning_rate
-from fewscan.training.pace import Pace
+from fewscan.training.pace import STEPS_A_RECORD, Pace
 from fewscan.training.stepper import Stepper
 from fewscan.training.tensors import load_tensors, save_tensors
 
 Draw = Callable[[np.random.Generator], dict[str, np.ndarray]]
 """Makes one batch, with no source of chance but the generator."""
-
-_STEPS_A_RECORD = 10
 
 
 @dataclass
@@ -89,7 +87,7 @@ class Trainer:
                 now = time.monotonic()
                 history.progress = pace.advance(history.step, history.progress, now - last)
                 last = now
-                if history.step % _STEPS_A_RECORD == 0 or history.progress >= stage.end:
+                if history.step % STEPS_A_RECORD == 0 or history.progress >= stage.end:
                     bar.set_postfix_str(f"loss {self._record(losses, board):.3f}", refresh=False)
                     if now - saved >= self.learner.schedule.checkpoint_seconds:
                         self.save()
