@@ -94,6 +94,25 @@ def test_tiles_and_views_leave_every_voxel_where_it_is(seed):
         assert maps[0, 1:] == pytest.approx(image[0, :-1].astype(float), abs=1e-5)
 
 
+@pytest.mark.parametrize("layout", ["2d", "3d"])
+def test_later_views_see_only_what_lies_around_the_first_ones_finds(layout):
+    image, shapes = np.zeros((1, 40, 61, 90), np.float16), []
+    image[0, 3:5, 50:60, 7:40] = 1
+    settings = preprocessing(layout=layout)
+    sizes = (128,) * settings.dimensions
+    views = Inference(tile=sizes, stride=sizes, views=((), (1, 2)), focus=4)
+
+    def network(batch):
+        """The second view is half as sure."""
+        shapes.append(batch.shape)
+        return np.concatenate([1 - batch / len(shapes), batch / len(shapes)], axis=1)
+
+    assert np.array_equal(predict_maps(image, network, settings, views)[1], 0.75 * image[0])
+    assert shapes[1] == ((2, 1, 24, 44) if layout == "2d" else (1, 1, 24, 24, 44))
+    predict_maps(0 * image, network, settings, views)
+    assert len(shapes) == 3
+
+
 def test_the_papers_window_count():
     axes = zip((180, 140, 88), (112, 112, 80), (18, 18, 4), strict=True)
     assert [len(tile_starts(*axis)) for axis in axes] == [5, 3, 3]

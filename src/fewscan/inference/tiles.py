@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from fewscan.metrics.segmentation import bounding_box
 from fewscan.planning.segmentation_settings import Inference, Preprocessing
 from fewscan.preprocessing.pipeline import slice_stack
 from fewscan.preprocessing.resample import Box, whole, within
@@ -15,6 +16,8 @@ Runner = Callable[[np.ndarray], np.ndarray]
 """(batch, channels, *spatial) of any size to (batch, maps, *spatial), both float32."""
 
 _PIXELS_A_BATCH = 2**18
+_SURE_BACKGROUND = 0.9
+_FEWEST_MARGINS = 6  # across a focus; a speck too is judged by its surroundings
 
 
 def predict_maps(
@@ -84,12 +87,12 @@ def _tiled(batch: np.ndarray, run: Runner, settings: Inference) -> np.ndarray:
     tile = np.minimum(settings.tile, shape).tolist()
     starts = [tile_starts(*axis) for axis in zip(shape, tile, settings.stride, strict=True)]
     if all(len(along) == 1 for along in starts):
-        return _averaged_views(batch, run, settings.views)
+        return _averaged_views(batch, run, settings)
     weight = reduce(np.multiply, np.ix_(*(_profile(side, settings.taper) for side in tile)))
     total, weights = None, np.zeros(shape, dtype=np.float32)
     for corner in product(*starts):
         box = [slice(start, start + side) for start, side in zip(corner, tile, strict=True)]
-        maps = _averaged_views(batch[:, :, *box], run, settings.views)
+        maps = _averaged_views(batch[:, :, *box], run, settings)
         if total is None:
             total = np.zeros((*maps.shape[:2], *shape), dtype=np.float32)
         maps *= weight
@@ -105,14 +108,32 @@ def _profile(side: int, taper: bool) -> np.ndarray:
     return (from_edge if taper else np.ones(side)).astype(np.float32)
 
 
-def _averaged_views(batch: np.ndarray, run: Runner, views: Sequence[Sequence[int]]) -> np.ndarray:
-    def view(mirrored: Sequence[int]) -> np.ndarray:
+def _averaged_views(batch: np.ndarray, run: Runner, settings: Inference) -> np.ndarray:
+    def view(part: np.ndarray, mirrored: Sequence[int]) -> np.ndarray:
         axes = tuple(axis - 3 for axis in mirrored)
-        return np.flip(run(np.array(np.flip(batch, axes), dtype=np.float32, order="C")), axes)
+        return np.flip(run(np.array(np.flip(part, axes), dtype=np.float32, order="C")), axes)
 
-    total = np.ascontiguousarray(view(views[0]))
-    for mirrored in views[1:]:
-        total += view(mirrored)
-    if views[1:]:
-        total /= len(views)
-    return total
+    first, *others = settings.views
+    maps = np.ascontiguousarray(view(batch, first))
+    if others and (box := _focus(maps[:, 0], settings.focus)):
+        for mirrored in others:
+            maps[box] += view(batch[box], mirrored)
+        maps[box] /= len(settings.views)
+    return maps
+
+
+def _focus(background: np.ndarray, margin: int | None) -> Box | None:
+    """The part of a batch in which further views could change the mask."""
+    if margin is None:
+        return (slice(None),)
+    if not (possible := background < _SURE_BACKGROUND).any():
+        return None
+    rows, *spatial = bounding_box(possible)
+    parts = []
+    for part, size in zip(spatial, background.shape[1:], strict=True):
+        # In whole margins, as each new shape costs the engine a choice of kernels.
+        margins = max(math.ceil((part.stop - part.start) / margin) + 2, _FEWEST_MARGINS)
+        side = min(size, margin * margins)
+        start = min(max((part.start + part.stop - side) // 2, 0), size - side)
+        parts.append(slice(start, start + side))
+    return (rows, slice(None), *parts)

@@ -45,6 +45,7 @@ def check_detection(plan: DetectionPlan) -> None:
         "only asn-fpr and unet-fpr have a judge": network.judge
         and network.architecture not in ("asn", "unet"),
         "a detector has no clean-up": plan.inference.joined,
+        "a detector's views see whole tiles": plan.inference.focus,
         "a detector always seeks look-alikes": plan.sampling.look_alikes,
         "resize would lose small lesions": settings.resize,
         "calibrate is for segmentation": plan.schedule.calibrate,

@@ -228,6 +228,8 @@ def _plan_inference(
     draft.decide("inference.stride", tuple(max(1, side * 3 // 4) for side in tile), reason)
     views = [(), mirror, *([mirror[:1], mirror[1:]] if effort == "thorough" else [])]
     draft.decide("inference.views", tuple(dict.fromkeys(views)), "Only mirrors seen in training.")
+    reason = "Where one view is sure of the background, further ones change nothing."
+    draft.decide("inference.focus", _BUDGETS[dimensions].multiple, reason)
     reason = "Only organs that are present, and in one piece, in the labelled scans."
     draft.decide("inference.keep_largest", single_part_labels(labelled), reason)
     reason = "Only if those labels touch each other in every labelled scan."

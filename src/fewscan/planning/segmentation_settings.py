@@ -66,6 +66,8 @@ class Inference(Settings):
     """Pad a smaller scan to a whole tile."""
     views: Annotated[tuple[tuple[Axis, ...], ...], Field(min_length=1)] = ((),)
     """For each view that is averaged, the axes that it mirrors."""
+    focus: PositiveInt | None = None
+    """Further views see only this many voxels around what the first one finds. None shows all."""
     keep_largest: tuple[int, ...] = ()
     """Label values that keep only their largest connected part."""
     joined: bool = False
