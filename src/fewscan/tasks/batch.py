@@ -89,7 +89,8 @@ def run_job(
     journal = Journal(output / _WORK, folder, job.exams, (model.digest, job.options, spacing))
 
     def begin() -> list[str]:
-        if not overwrite and folder == output and (edited := journal.edited()):
+        finished, edited = journal.read()
+        if edited and not overwrite and folder == output:
             raise InputError(
                 f"{output}: {some(edited)} changed after the stopped run wrote them. Move them "
                 "away, or add --overwrite to replace them."
@@ -98,11 +99,10 @@ def run_job(
         (output / _WORK / model.digest).touch()
         if folder == output:
             record.save(output)  # so that, after a kill, the files are known to be fewscan's
-        finished = journal.finished()
         return [name for name in job.exams if name not in finished]
 
     def finish() -> Prediction:
-        results = journal.finished()
+        results, _ = journal.read()  # with what each process has added
         for name in job.exams.keys() - results.keys() - record.failed.keys():
             record.failed[name] = (
                 f"{name}: its result was changed or is not finite. Predict it again."

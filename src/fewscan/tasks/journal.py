@@ -54,16 +54,13 @@ class Journal:
             for name, origins in exams.items()
         }
 
-    def finished(self) -> dict[str, Result]:
-        """In the order of the exams."""
-        found = {e.name: e.result for e in self._entries() if e.outputs == self._files(e.result)}
-        return {name: found[name] for name in self._inputs if name in found}
-
-    def edited(self) -> list[str]:
-        """Masks that someone has changed since they were written."""
-        finished = self.finished()
-        masks = (entry.result.mask for entry in self._entries() if entry.name not in finished)
-        return [mask for mask in masks if mask and (self.folder / mask).exists()]
+    def read(self) -> tuple[dict[str, Result], list[str]]:
+        """The finished results, in the exams' order; and masks that someone has changed since."""
+        entries = list(self._entries())
+        found = {e.name: e.result for e in entries if e.outputs == self._files(e.result)}
+        masks = (entry.result.mask for entry in entries if entry.name not in found)
+        edited = [mask for mask in masks if mask and (self.folder / mask).exists()]
+        return {name: found[name] for name in self._inputs if name in found}, edited
 
     def _entries(self) -> Iterator[_Entry]:
         for path in self._path.parent.glob("journal*"):
