@@ -4,15 +4,18 @@ import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import nibabel
 import numpy as np
 import pytest
 from conftest import run, train_on
+from typer import BadParameter
 
 import fewscan
-from fewscan import InputError
-from fewscan.progress import progress_bar
+from fewscan import InputError, progress
+from fewscan.cli.commands import app
 
 
 def test_all_bad_input_is_listed_at_once_before_anything_is_written(rings, tmp_path):
@@ -105,12 +108,60 @@ def test_quiet_json_completion_and_mistyped_options(rings):
     assert subprocess.check_output(command, env=os.environ | typed).split() == [b"export"]
 
 
-def test_progress_reaches_a_log_file_as_whole_lines(capsys, caplog):
-    with caplog.at_level("INFO", "fewscan"), progress_bar("Work", 3) as bar:
-        bar.update()
-        bar.display()
-        bar.display()
-    assert re.fullmatch(r"(Work 1/3, ends [\d:]+ \(in [\d:?]+\)\n){2}", capsys.readouterr().err)
+def test_progress_reaches_a_log_file_as_whole_lines_at_one_pace(capsys, caplog, monkeypatch):
+    monkeypatch.setattr(progress, "_LINES", progress._Lines())
+    for label, second in {"First": 0, "Soon": 5, "Later": 20}.items():
+        monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda s=second: s))
+        with caplog.at_level("INFO", "fewscan"), progress.progress_bar(label, 3, done=1) as bar:
+            bar.display()
+    line = r" 1/3, ends [\d:]+ \(in [\d:?]+\)\n"
+    assert re.fullmatch(f"First{line}Later{line}", capsys.readouterr().err)
+
+
+def test_values_are_completed_and_help_is_whole_and_plain(monkeypatch, capsys):
+    for name, value in {"_FEWSCAN_COMPLETE": "complete_bash", "COMP_CWORD": "2"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("COMP_WORDS", "fewscan train gr")
+    with pytest.raises(SystemExit):
+        app([], prog_name="fewscan")
+    assert capsys.readouterr().out.split() == ["grade"]
+    monkeypatch.delenv("_FEWSCAN_COMPLETE")
+    for words in ([], *([each.callback.__name__] for each in app.registered_commands)):
+        app([*words, "--help"], prog_name="fewscan", standalone_mode=False)
+    assert not re.search(r"(?m)\w\.\.\.$|\x1b|--\S+ <list", capsys.readouterr().out)
+
+
+def test_check_points_out_what_a_newcomer_overlooks(rings, tmp_path, caplog):
+    with pytest.raises(InputError, match=r"no option 'lables'\. Did you mean 'labels'"):
+        fewscan.check("segment", rings / "scans", lables=rings / "masks")
+    with pytest.raises(InputError, match="repeated only for tables"):
+        fewscan.check("segment", rings / "scans", labels=[rings / "masks", rings / "scans"])
+    masks = tmp_path / "masks"
+    masks.mkdir()
+    shutil.copy(rings / "masks" / "phantom_001.nii.gz", masks)
+    found = fewscan.check(
+        "segment", rings / "scans", labels=masks, output=tmp_path / "out", images=False
+    )
+    assert f"{rings / 'cases.csv'} is not used" in caplog.text
+    assert "no score" in found.summary["Held out"]
+    page = (tmp_path / "out" / "check.html").read_text()
+    assert ("phantom_" in page, "<img" in page, "no patient images" in page) == (False, False, True)
+
+
+def test_slips_get_a_word_on_what_to_do(rings, tmp_path, caplog, monkeypatch):
+    with caplog.at_level("INFO", "fewscan"):
+        fewscan.suggest(None, rings / "scans", 1)
+    assert ("Patients are unknown" in caplog.text, "is not used" in caplog.text) == (True, True)
+    (tmp_path / "model.json").touch()
+    with pytest.raises(InputError, match="this is a model"):
+        fewscan.suggest(None, tmp_path)
+    with pytest.raises(InputError, match="Run predict with it"):
+        fewscan.evaluate(tmp_path, labels=rings / "masks")
+    with pytest.raises(BadParameter, match="name the task first"):
+        app(["check", str(rings)], standalone_mode=False)
+    monkeypatch.setattr(fewscan, "predict", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(fewscan.FewscanError, match=r"To carry on, repeat the command\.$"):
+        app(["predict", "model", "scans", "-o", "results"], standalone_mode=False)
 
 
 def test_the_demo_needs_no_download_and_ends_on_a_good_report(tmp_path, monkeypatch):

@@ -66,7 +66,10 @@ def commands():
     for page in [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]:
         shown = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
         yield from re.findall(r"(?:^|/|-m )fewscan (\w[^#\n]*)", shown, re.M)
-    yield from (each.epilog.removeprefix("Example: fewscan ") for each in app.registered_commands)
+    for each in app.registered_commands:
+        examples = re.findall(r"  fewscan (.*)", each.epilog)
+        assert examples
+        yield from examples
 
 
 @pytest.mark.parametrize("command", sorted(set(commands())))

@@ -237,7 +237,7 @@ def test_ambiguous_folders_masks_and_codes_are_refused(tmp_path):
         classify_on(sliced, tmp_path / "model", labels=folder / "labels.csv")
     with pytest.raises(fewscan.InputError, match="jumps from 1 to 9"):
         classify_on(folder, tmp_path / "model", task="grade", series="t1")
-    twice = run("train", "grade", folder, "--labels=a.csv", "--labels=b.csv", "-o", tmp_path / "m")
+    twice = run("train", "grade", folder, "--cases=a.csv", "--cases=b.csv", "-o", tmp_path / "m")
     assert (twice.returncode, "give it once" in twice.stderr) == (2, True)
 
 

@@ -8,9 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewscan.cohort.cases import remark_on_unused_table
 from fewscan.cohort.files import find_images, locate
-from fewscan.errors import InputError, count
+from fewscan.errors import InputError, count, unknown
 from fewscan.io.formats import read_scan
+from fewscan.io.layouts import tables_in
 from fewscan.io.origin import Origin
 from fewscan.io.outputs import check_output
 from fewscan.io.scan import Scan, as_spacing
@@ -29,6 +31,7 @@ from fewscan.tasks.arguments import (
     as_request,
     only_given,
 )
+from fewscan.tasks.batch import DICOM
 from fewscan.tasks.exported import OnnxEngine
 from fewscan.tasks.model_folder import EXPORT
 from fewscan.tasks.request import Request
@@ -60,7 +63,7 @@ def train(
     task: str,
     scans: Location,
     *,
-    labels: Location | None = None,
+    labels: Location | Sequence[Location] | None = None,
     output: Location,
     cases: Location | None = None,
     target: Names = None,
@@ -96,6 +99,7 @@ def train(
     `InputError` before any training.
     """
     request = as_request(locals())
+    _begin(request)
     from fewscan.tasks import training_run
     from fewscan.tasks.folds import train_with_folds
 
@@ -120,9 +124,9 @@ def tune(
 
     `vary` holds each setting's candidates; by default, the method's. `options` are `train`'s.
     """
+    request = _request_like_train("tune", task, scans, output, options)
     from fewscan.tasks import tune as searching
 
-    request = _request_like_train("tune", task, scans, output, options)
     return searching.tune(request, search.lower(), vary or {}, trials)
 
 
@@ -156,9 +160,9 @@ def compare(
     A budget is a number of labelled patients, a share such as "20%", or "all". `options` are
     `train`'s. Returns the rows of summary.csv.
     """
+    request = _request_like_train("compare", task, scans, output, options)
     from fewscan.tasks import compare as comparing
 
-    request = _request_like_train("compare", task, scans, output, options)
     methods = as_names(methods or request.method) or (["auto"] if vary else ["supervised", "auto"])
     own = {"methods": methods, "vary": vary, "budgets": budgets, "repeats": repeats}
     given = {"task": task, "scans": scans, "output": output, "images": True} | options | own
@@ -212,6 +216,7 @@ def export(
 
     With `int8`, a folder of scans to calibrate on, a segmentation model is made faster and smaller.
     """
+    log.info("Converting %s to ONNX, which may take a minute.", model)
     from fewscan.tasks import export as exporting
 
     path = as_path(output) or Path(model, EXPORT)
@@ -239,6 +244,7 @@ def predict(
     A scan that cannot be used does not stop the others: it is listed in the result's `failed`.
     `device` and `threads` apply if `model` is a path.
     """
+    log.info("Predicting the scans in %s.", scans)
     needs_networks = uncertainty or saliency
     opener = loading.load if needs_networks else partial(loading.load_soonest, scans=Path(scans))
     loaded = opener(Path(model), device, threads) if isinstance(model, str | PathLike) else model
@@ -251,6 +257,8 @@ def predict(
     _check_fit(write, options, f"a model of the task {loaded.task}")
     record: Prediction = write(loaded, Path(scans), Path(output), overwrite=overwrite, **options)
     log.info("Results for %s: %s", count(len(record.written), "scan"), output)
+    if any(file.startswith(f"{DICOM}/") for file in record.maps):
+        log.info("As DICOM: %s", Path(output, DICOM))
     return record
 
 
@@ -319,11 +327,24 @@ def demo(
 def _request_like_train(
     command: str, task: str, scans: Location, output: Location, options: Mapping[str, Any]
 ) -> Request:
-    arguments = inspect.signature(train).bind(task, scans, output=output, **options)
+    signature = inspect.signature(train)
+    if strays := sorted(options.keys() - signature.parameters.keys()):
+        raise unknown("option", strays[0], signature.parameters)
+    arguments = signature.bind(task, scans, output=output, **options)
     arguments.apply_defaults()
     if options.get("folds"):
         raise InputError(f"--folds does not apply to {command}. Leave it out.")
-    return as_request(arguments.arguments)
+    request = as_request(arguments.arguments)
+    _begin(request)
+    return request
+
+
+def _begin(request: Request) -> None:
+    """What can be said before PyTorch is imported, which takes seconds."""
+    task_module(request.task, "dataset")  # refuses an unknown task
+    log.info("Checking the scans in %s.", request.scans)
+    if not request.cases:
+        remark_on_unused_table(request.scans, tables_in(request.all_labels))
 
 
 def _check_fit(function: Callable[..., Any], options: Mapping[str, Any], subject: str) -> None:

@@ -22,6 +22,13 @@ app = Typer(
 )
 
 
+def _examples(*commands: str) -> str:
+    """The \\b keeps each on a line of its own."""
+    return "\n".join(
+        ["\b", "Examples:" if commands[1:] else "Example:", *(f"  fewscan {c}" for c in commands)]
+    )
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         echo(f"fewscan {fewscan.__version__}")
@@ -37,7 +44,7 @@ def _options(
     pass
 
 
-@app.command(epilog="Example: fewscan demo grade")
+@app.command(epilog=_examples("demo grade"))
 def demo(
     task: o.Task = "segment",
     output: o.Output = Path("fewscan-demo"),
@@ -51,13 +58,13 @@ def demo(
         o.show({"report": report})
 
 
-@app.command(epilog="Example: fewscan check segment scans/ --labels masks/ -o checked")
+@app.command(epilog=_examples("check segment scans/ --labels masks/ -o checked"))
 def check(
     context: Context,
     task: o.Task,
     scans: o.Scans,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A folder for the contact sheet.")
+        Path | None, Option("--output", "-o", metavar="FOLDER", help="For the contact sheet.")
     ] = None,
     labels: o.Labels = None,
     cases: o.Cases = None,
@@ -71,17 +78,25 @@ def check(
     spacing: o.Spacing = None,
     seed: o.Seed = None,
     threads: o.Threads = None,
+    images: o.Images = True,
     overwrite: o.Overwrite = False,
     quiet: o.Quiet = False,
     as_json: o.Json = False,
 ) -> None:
-    """Say what was found in the scans and labels, and what training would do."""
+    """Say what the data holds, and what training would do."""
     findings = fewscan.check(**o.for_python(context.params))
     if as_json:
         o.show(vars(findings))
 
 
-@app.command(epilog="Example: fewscan train segment scans/ --labels masks/ -o model")
+@app.command(
+    epilog=_examples(
+        "train segment scans/ --labels masks/ -o model",
+        "train classify scans/ --labels labels.csv --target tear -o model",
+        "train grade scans/ --labels labels.csv --order none,mild,severe -o model",
+        "train detect scans/ --labels points.csv -o model",
+    )
+)
 def train(
     context: Context,
     task: o.Task,
@@ -97,7 +112,9 @@ def train(
     hit_radius: o.HitRadius = None,
     positive: o.Positive = None,
     sensitivity: o.Sensitivity = None,
-    folds: Annotated[int | None, Option(help="Cross-validate by patient first.")] = None,
+    folds: Annotated[
+        int | None, Option(metavar="K", help="Cross-validate by patient first.")
+    ] = None,
     test_centre: o.TestCentre = None,
     method: o.Method = None,
     effort: o.Effort = None,
@@ -111,7 +128,10 @@ def train(
     plan: o.Plan = None,
     settings: o.Settings = None,
     from_model: Annotated[
-        Path | None, Option("--from", help="Continue this model, with new labels or more effort.")
+        Path | None,
+        Option(
+            "--from", metavar="MODEL", help="Continue this model, with new labels or more effort."
+        ),
     ] = None,
     images: o.Images = True,
     gpus: o.Gpus = 1,
@@ -127,16 +147,24 @@ def train(
         o.show(json.loads((output / "metrics.json").read_bytes()))
 
 
-@app.command(epilog="Example: fewscan tune classify scans/ --method vgg-transfer -o search")
+@app.command(epilog=_examples("tune classify scans/ --method vgg-transfer -o search"))
 def tune(
     context: Context,
     task: o.Task,
     scans: o.Scans,
     output: o.Output,
-    search: Annotated[str, Option(help="stepwise, optuna or random.")] = "stepwise",
+    search: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            autocompletion=o.one_of("stepwise", "optuna", "random"),
+            help="stepwise, optuna or random.",
+        ),
+    ] = "stepwise",
     vary: o.Vary = None,
     trials: Annotated[
-        int | None, Option(help="For optuna and random. Default: as many as stepwise needs.")
+        int | None,
+        Option(metavar="N", help="For optuna and random. Default: as many as stepwise needs."),
     ] = None,
     labels: o.Labels = None,
     cases: o.Cases = None,
@@ -163,29 +191,32 @@ def tune(
     quiet: o.Quiet = False,
     as_json: o.Json = False,
 ) -> None:
-    """Search settings on the validation scans, and write the best as a plan for train."""
+    """Search settings on the validation scans.
+
+    The best are written as plan.json, for train --plan.
+    """
     with _resumable():
         best = fewscan.tune(**o.for_python(context.params))
     if as_json:
         o.show({"plan": best})
 
 
-@app.command(
-    epilog="Example: fewscan compare segment scans/ --labels masks/ --budget 3 -o compared"
-)
+@app.command(epilog=_examples("compare segment scans/ --labels masks/ --budget 3 -o compared"))
 def compare(
     context: Context,
     task: o.Task,
     scans: o.Scans,
     output: o.Output,
     methods: Annotated[
-        list[str] | None, Option("--method", help="Repeat it. Default: supervised and auto.")
+        list[str] | None,
+        Option("--method", metavar="NAME", help="Repeat it. Default: supervised and auto."),
     ] = None,
     vary: o.Vary = None,
     budgets: Annotated[
-        list[str] | None, Option("--budget", help="Labelled patients: 3, 20% or all. Repeat it.")
+        list[str] | None,
+        Option("--budget", metavar="N", help="Labelled patients: 3, 20% or all. Repeat it."),
     ] = None,
-    repeats: Annotated[int, Option(help="Seeds for each.")] = 3,
+    repeats: Annotated[int, Option(metavar="N", help="Seeds for each.")] = 3,
     labels: o.Labels = None,
     cases: o.Cases = None,
     target: o.Target = None,
@@ -210,23 +241,27 @@ def compare(
     quiet: o.Quiet = False,
     as_json: o.Json = False,
 ) -> None:
-    """Compare methods or settings over seeds and label budgets, on the same patients."""
+    """Compare methods or settings over seeds and label budgets.
+
+    Every run is scored on the same patients.
+    """
     with _resumable():
         rows = fewscan.compare(**o.for_python(context.params))
     if as_json:
         o.show(rows)
 
 
-@app.command(epilog="Example: fewscan suggest model scans/ -n 5 -o next")
+@app.command(epilog=_examples("suggest model scans/ -n 5 -o next"))
 def suggest(
     context: Context,
     paths: Annotated[
         list[Path],
         Argument(metavar="[MODEL] SCANS", help="Without a model, it picks the first to label."),
     ],
-    n: Annotated[int, Option("-n", help="How many.")] = 5,
+    n: Annotated[int, Option("-n", metavar="N", help="How many.")] = 5,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A folder for the list and for draft masks.")
+        Path | None,
+        Option("--output", "-o", metavar="FOLDER", help="For the list and draft masks."),
     ] = None,
     cases: o.Cases = None,
     spacing: o.Spacing = None,
@@ -248,7 +283,7 @@ def suggest(
         echo("\n".join(names))
 
 
-@app.command(epilog="Example: fewscan predict model new_scans/ -o results")
+@app.command(epilog=_examples("predict model new_scans/ -o results"))
 def predict(
     context: Context,
     model: Annotated[Path, Argument(help="The folder that train wrote, or an ONNX export.")],
@@ -269,7 +304,7 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Write a result for each scan."""
-    with as_a_team(gpus, device):
+    with _resumable("repeat the command"), as_a_team(gpus, device):
         record = fewscan.predict(**o.for_python(context.params))
     if as_json:
         o.show(record.model_dump(include={"written", "failed", "warnings"}))
@@ -278,7 +313,7 @@ def predict(
         raise FewscanError("\n  - ".join([heading, *failed.values()]))
 
 
-@app.command(epilog="Example: fewscan evaluate results --labels truth/ -o scores")
+@app.command(epilog=_examples("evaluate results --labels truth/ -o scores"))
 def evaluate(
     context: Context,
     results: Annotated[
@@ -286,24 +321,33 @@ def evaluate(
     ],
     labels: Annotated[
         list[Path],
-        Option(help="True masks; a table of classes or points; or folders named by class."),
+        Option(
+            metavar="PATH",
+            help="True masks; a table of classes or points; or folders named by class.",
+        ),
     ],
     output: Annotated[
-        Path | None, Option("--output", "-o", help="The folder for the scores and the report.")
+        Path | None,
+        Option("--output", "-o", metavar="FOLDER", help="For the scores and the report."),
     ] = None,
     cases: o.Cases = None,
     scans: Annotated[
-        Path | None, Option(help="The scans, for pictures. Default: where predict found them.")
+        Path | None,
+        Option(
+            metavar="FOLDER", help="The scans, for pictures. Default: where predict found them."
+        ),
     ] = None,
     spacing: o.Spacing = None,
-    tolerance: Annotated[float | None, Option(help="Of surface Dice, in mm. Default 2.")] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="MM", help="Of surface Dice. Default 2.")
+    ] = None,
     target: o.Target = None,
     ignore: o.Ignore = None,
     order: o.Order = None,
     hit_radius: o.HitRadius = None,
     coordinates: o.Coordinates = None,
     score: Annotated[
-        str | None, Option(help="The column that ranks detections: first_score.")
+        str | None, Option(metavar="COLUMN", help="What ranks the detections: first_score.")
     ] = None,
     images: o.Images = True,
     overwrite: o.Overwrite = False,
@@ -311,17 +355,19 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Score predictions, with 95% intervals by patient."""
+    o.once("labels", labels)
     metrics = fewscan.evaluate(**o.for_python(context.params))
     if as_json:
         o.show(metrics)
 
 
-@app.command(epilog="Example: fewscan export model -o heart.onnx")
+@app.command(epilog=_examples("export model -o heart.onnx"))
 def export(
     context: Context,
     model: Annotated[Path, Argument(help="The folder that train wrote.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", help="The file. Default: model.onnx in that folder.")
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Default: model.onnx in that folder."),
     ] = None,
     int8: Annotated[
         Path | None,
@@ -339,8 +385,8 @@ def export(
 
 
 @contextmanager
-def _resumable() -> Iterator[None]:
+def _resumable(how: str = "repeat the command with --resume") -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        raise FewscanError("Interrupted. To carry on, repeat the command with --resume.") from None
+        raise FewscanError(f"Interrupted. To carry on, {how}.") from None

@@ -10,81 +10,143 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option, echo
 
+_TASKS = ("segment", "classify", "grade", "detect")
+
 
 def _be_quiet(asked: bool) -> None:
     if asked:
         logging.getLogger("fewscan").setLevel(logging.WARNING)
 
 
+def _not_a_path(task: str | None) -> str | None:
+    """Without a task the scans take its place, and would be the ones reported missing."""
+    if task and task not in _TASKS and Path(task).exists():
+        raise BadParameter(f"name the task first: {', '.join(_TASKS)}.")
+    return task
+
+
+def one_of(*choices: str) -> Callable[[str], list[str]]:
+    """Completes a value in the shell. The Python functions check it, and suggest the nearest."""
+    return lambda incomplete: [choice for choice in choices if choice.startswith(incomplete)]
+
+
 Quiet = Annotated[
     bool, Option("--quiet", "-q", callback=_be_quiet, help="Show only warnings and errors.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, on standard output.")]
-Task = Annotated[str, Argument(help="segment, classify, grade or detect.")]
+Task = Annotated[
+    str,
+    Argument(
+        callback=_not_a_path,
+        autocompletion=one_of(*_TASKS),
+        help="segment, classify, grade or detect.",
+    ),
+]
 Scans = Annotated[Path, Argument(help="A folder of scans, or one scan.")]
-Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
 Resume = Annotated[bool, Option("--resume", help="Carry on with an interrupted run.")]
 Images = Annotated[
     bool, Option("--images/--no-images", help="Whether the report may show and name scans.")
 ]
-# Lists, so that a second one is refused, and does not silently replace the first.
 Labels = Annotated[
     list[Path] | None,
     Option(
+        metavar="PATH",
         help="A folder of masks, named like the scans; or a table of classes, grades or points. "
-        "Leave it out if the scans' folder holds them."
+        "Repeat it for several tables. Leave it out if the scans' folder holds the labels.",
     ),
 ]
 Cases = Annotated[
     list[Path] | None,
-    Option(help="A table of each scan's patient, centre and split (train, val, test)."),
+    Option(metavar="TABLE", help="Each scan's patient, centre and split (train, val, test)."),
 ]
 Target = Annotated[
     list[str] | None,
-    Option(help="A column of the labels, or a named segment of the masks. Repeat it for several."),
+    Option(
+        metavar="NAME",
+        help="A column of the labels, or a named segment of the masks. Repeat it for several.",
+    ),
 ]
 Ignore = Annotated[
-    str | None, Option(help="The masks' value, or segment, for voxels that nobody labelled.")
+    str | None,
+    Option(metavar="VALUE", help="The masks' value, or segment, for voxels that nobody labelled."),
 ]
 Order = Annotated[
     list[str] | None,
-    Option(help="Grades, least severe first: none,mild,severe; or TARGET=none,mild for each."),
+    Option(
+        metavar="GRADES", help="Least severe first: none,mild,severe; or TARGET=none,mild for each."
+    ),
 ]
-Series = Annotated[str | None, Option(help="The series of each exam: axial,coronal,sagittal.")]
-Positive = Annotated[str | None, Option(help="The class that is the finding; a grade, or above.")]
+Series = Annotated[
+    str | None, Option(metavar="NAMES", help="The series of each exam: axial,coronal,sagittal.")
+]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The class that is the finding; a grade, or above.")
+]
 Sensitivity = Annotated[
-    float | None, Option(help="Set the threshold to reach this on validation scans: 0.9.")
+    float | None,
+    Option(metavar="SHARE", help="Set the threshold to reach this on validation scans: 0.9."),
 ]
 Coordinates = Annotated[
-    str | None, Option(help="Of the labelled points: pixels, or mm as lps or ras.")
+    str | None,
+    Option(
+        metavar="KIND",
+        autocompletion=one_of("pixels", "lps", "ras"),
+        help="Of the labelled points: pixels, or mm as lps or ras.",
+    ),
 ]
 HitRadius = Annotated[
-    float | None, Option(help="How near a detection must be: pixels, or mm in a volume.")
+    float | None,
+    Option(metavar="SIZE", help="How near a detection must be: pixels, or mm in a volume."),
 ]
-TestCentre = Annotated[list[str] | None, Option(help="Hold this centre out as the test split.")]
+TestCentre = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Hold this centre out as the test split.")
+]
 Method = Annotated[
-    str | None, Option(help="auto (default), supervised, or a published one; see the manual.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="auto (default), supervised, or a published one, such as mcnet+, mrssl, or-dgn or "
+        "asn-fpr.",
+    ),
 ]
 Effort = Annotated[
     str | None,
-    Option(help="quick, standard (default), thorough; or paper, for a published method."),
+    Option(
+        metavar="LEVEL",
+        autocompletion=one_of("quick", "standard", "thorough", "paper"),
+        help="quick, standard (default), thorough; or paper, for a published method.",
+    ),
 ]
-Minutes = Annotated[float | None, Option(help="Instead, fit each training into this time.")]
+Minutes = Annotated[
+    float | None, Option(metavar="N", help="Fit each training into this time, not an effort.")
+]
 Spacing = Annotated[
     str | None, Option(metavar="MM", help="For files that carry none: 0.5, or 0.5x0.5x2.")
 ]
-Seed = Annotated[int | None, Option(help="Default 0.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Of every random choice. Default 0.")]
+Device = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        autocompletion=one_of("auto", "cpu", "cuda", "mps"),
+        help="auto, cpu, cuda, cuda:N or mps.",
+    ),
+]
 Gpus = Annotated[
-    int, Option(min=1, help="Use this many GPUs; with --device cpu, this many processes.")
+    int,
+    Option(metavar="N", min=1, help="Use this many GPUs; with --device cpu, this many processes."),
 ]
-Threads = Annotated[int | None, Option(help="CPU threads. Default: the cores granted.")]
-Encoder = Annotated[str | None, Option(help="A timm model, or none.")]
+Threads = Annotated[
+    int | None, Option(metavar="N", help="CPU threads. Default: the cores granted.")
+]
+Encoder = Annotated[str | None, Option(metavar="NAME", help="A timm model, or none.")]
 Weights = Annotated[
-    str | None, Option(help="A folder with the encoder's model.safetensors, or none.")
+    str | None,
+    Option(metavar="FOLDER", help="A folder with the encoder's model.safetensors, or none."),
 ]
-Plan = Annotated[Path | None, Option(help="Start from a saved plan.json.")]
+Plan = Annotated[Path | None, Option(metavar="FILE", help="Start from a saved plan.json.")]
 Vary = Annotated[
     list[str] | None,
     Option(metavar="KEY=VALUES", help="A setting to try: rate=0.001,0.01. Repeat it for several."),
@@ -97,7 +159,8 @@ Settings = Annotated[
 def for_python(given: dict[str, Any]) -> dict[str, Any]:
     """A command's options as the keywords of its Python function."""
     readers: dict[str, Callable[[Any], Any]] = {
-        **{name: partial(_once, name) for name in ("labels", "cases", "test_centre")},
+        **{name: partial(once, name) for name in ("cases", "test_centre")},
+        "labels": lambda paths: paths if paths[1:] else paths[0],
         "spacing": _spacing,
         "order": _order,
         "series": lambda text: [name.strip() for name in text.split(",") if name.strip()],
@@ -115,12 +178,10 @@ def show(result: Any) -> None:
     echo(json.dumps(result, indent=2, default=str))
 
 
-def _once(name: str, values: list[Any]) -> Any:
+def once(name: str, values: list[Any]) -> Any:
+    """Options are read as lists, so that a second one does not silently replace the first."""
     if len(values) > 1:
-        raise BadParameter(
-            "give it once. Merge several tables into one, with the folder in each scan's name.",
-            param_hint=f"--{name.replace('_', '-')}",
-        )
+        raise BadParameter("give it once.", param_hint=f"--{name.replace('_', '-')}")
     return values[0]
 
 

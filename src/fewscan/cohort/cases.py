@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from fewscan.cohort.names import NameIndex, without_zeros
 from fewscan.errors import InputError, Problems, some
+from fewscan.io.layouts import Source, tables_in
 from fewscan.io.origin import Origin
 from fewscan.io.tables import Row, plain_heading, read_table
 from fewscan.progress import log
@@ -75,29 +77,80 @@ def read_cases(
     images: Mapping[str, Origin],
     table: Path | None,
     *,
-    labels: Sequence[Path] = (),
+    labels: Sequence[Source] = (),
     labelled_as: Mapping[str, str] = {},
     expected: Collection[str] | None = None,
 ) -> list[Case]:
     """One case for each image. The cases `table` should list those `expected`: by default, all.
 
     Facts come from the files, their folders, the folders of their labels' names, the `labels`
-    tables and the cases table. Later ones prevail.
+    tables and the cases table. Later ones prevail. Of several tables given together, one named
+    after a split gives that split, but never takes a scan out of a held-out one.
     """
     folders, labels_folders = splits_by_folder(images), splits_by_folder(labelled_as.values())
     cases = {}
     for name, origin in images.items():
         split = origin.split or folders.get(name) or labels_folders.get(labelled_as.get(name, ""))
         cases[name] = Case(name, origin, origin.patient, split=split or "")
-    wanted = images if expected is None else expected
-    for source, due in [*((each, ()) for each in labels), *[(table, wanted)] * bool(table)]:
-        assert source
+
+    def take(source: Path, due: Collection[str], split: str = "") -> None:
         for name, facts in _listed(images, source, due).items():
             given: dict[str, Any] = {fact: text for fact, text in facts.items() if text}
+            if split and cases[name].split in ("", "train"):
+                given.setdefault("split", split)
             cases[name] = replace(cases[name], **given)
-    return _split_by_patient(
-        list(cases.values()), table or next(iter(labels), "The scans' folders")
-    )
+
+    groups = list(filter(None, map(tables_in, labels)))
+    for tables in groups:
+        for each in tables:
+            take(each, (), _split_named(each) if len(tables) > 1 else "")
+    if table:
+        take(table, images if expected is None else expected)
+    blamed = table or (some(groups[0]) if groups else "The scans' folders")
+    return _split_by_patient(list(cases.values()), blamed)
+
+
+def remark_on_unused_table(scans: Path, given: Iterable[Path | None]) -> None:
+    """A cases.csv in or beside the scans' folder holds test scans out only if it is given."""
+    used = {path.resolve() for path in given if path}
+    for table in (scans / "cases.csv", scans.parent / "cases.csv"):
+        if table.is_file() and table.resolve() not in used:
+            log.warning("%s is not used. For its patients and splits, give it as --cases.", table)
+
+
+def match_tables(
+    names: Mapping[Path, Iterable[str]], scans: Collection[str]
+) -> dict[Path, dict[str, str]]:
+    """For each table, the scan that each of its `names` means, if there is one."""
+    matched = {table: _match(list(own), table, scans) for table, own in names.items()}
+    for first, second in combinations(filter(_split_named, matched), 2):
+        shared = set(matched[first].values()) & set(matched[second].values())
+        if shared and _split_named(first) != _split_named(second):
+            raise InputError(
+                f"{first} and {second.name}: both name {some(sorted(shared))}, but are of two "
+                "splits. Give only the table of these scans, or the folder that holds both splits."
+            )
+    return matched
+
+
+def _match(names: list[str], table: Path, scans: Collection[str]) -> dict[str, str]:
+    """Where names repeat among the splits' folders, the table's own name says which is meant."""
+    problems, split = Problems(), _split_named(table)
+    matched = NameIndex(scans).match(names, table, problems)
+    own = [name for name, each in splits_by_folder(scans).items() if split and each == split]
+    if problems.found and own:
+        problems = Problems()
+        within = {name: scans[name] for name in own} if isinstance(scans, Mapping) else own
+        matched = NameIndex(within).match(names, table, problems)
+    problems.raise_any()
+    return matched
+
+
+def _split_named(table: Path) -> str:
+    """The one split in a file's name, as in 'Grading_Testing Labels' or 'trainLabels'."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", table.stem)
+    splits = {_SPLITS[word] for word in map(str.lower, words) if word in _SPLITS}
+    return splits.pop() if len(splits) == 1 else ""
 
 
 def _listed(
@@ -105,11 +158,9 @@ def _listed(
 ) -> dict[str, dict[str, str]]:
     """The facts that a table gives of each scan."""
     problems, rows = Problems(), _with_split_column(read_table(table, _COLUMNS))
-    index = NameIndex(images)
     if rows[0].headings["image"] in _COLUMNS["patient"]:
-        _check_no_names(rows, index, table)
-    matched = index.match((row.cells["image"] for row in rows), table, problems)
-    problems.raise_any()
+        _check_no_names(rows, NameIndex(images), table)
+    matched = _match([row.cells["image"] for row in rows], table, images)
     listed: dict[str, dict[str, str]] = {}
     for row in rows:
         if name := matched.get(row.cells["image"]):

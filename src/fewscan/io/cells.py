@@ -13,6 +13,10 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
+def is_named_as_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".txt", *SPREADSHEETS)
+
+
 def number(text: str) -> float | None:
     """The finite number in a cell, with a decimal point or comma; or None."""
     is_number = re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text.strip().lower())

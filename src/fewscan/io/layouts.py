@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fewscan.errors import InputError, named_failures
-from fewscan.io.cells import readings
+from fewscan.io.cells import is_named_as_table, readings
 from fewscan.io.formats import image_suffix, without_suffix
 from fewscan.io.origin import Origin
 from fewscan.io.outputs import read_json
@@ -18,6 +18,8 @@ from fewscan.io.outputs import read_json
 _NNUNET_SPLITS = {"Tr": "", "Va": "val", "Ts": "test"}
 _NNUNET_FOLDERS = [kind + end for end in _NNUNET_SPLITS for kind in ("images", "labels")]
 _SPLITS = ("train", "val", "test")
+Source = Path | tuple[Path, ...]
+"""What was given as labels: one file or folder, or several tables."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,20 @@ def layout_of(root: Path) -> Layout | None:
         return next(filter(None, (read(root) for read in known if root.is_dir())), None)
 
 
+def tables_in(labels: Source) -> list[Path]:
+    """A table, several, or those of a folder with only tables. None for masks or class folders."""
+    if isinstance(labels, tuple):
+        return list(labels)
+    if layout := layout_of(labels):
+        return [labels] * bool(layout.table)
+    if not labels.is_dir():
+        return [] if image_suffix(labels) else [labels]
+    files = sorted(labels.glob("[!.~]*"))  # Excel keeps ~$name beside an open workbook
+    return files * all(map(is_named_as_table, files))
+
+
 def has_table(labels: Path) -> bool:
-    layout = layout_of(labels)
-    return bool(layout.table) if layout else labels.is_file()
+    return bool(tables_in(labels))
 
 
 def with_channels_joined(images: dict[str, Origin], channels: int) -> dict[str, Origin]:

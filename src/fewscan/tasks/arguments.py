@@ -7,7 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fewscan.errors import InputError
+from fewscan.errors import InputError, some
+from fewscan.io.cells import is_named_as_table
 from fewscan.io.scan import as_spacing
 from fewscan.report.closing import Reporting
 from fewscan.tasks.request import Request
@@ -21,10 +22,12 @@ Spacing = float | Sequence[float] | None
 def as_request(given: Mapping[str, Any]) -> Request:
     """From the arguments of `train`."""
     plain = "task method effort minutes seed device threads encoder resume overwrite test_centre"
+    labels = _as_labels(given["labels"])
     return Request(
         **{name: given[name] for name in plain.split()},
         scans=Path(given["scans"]),
-        labels=as_path(given["labels"]),
+        labels=next(iter(labels), None),
+        further_labels=labels[1:],
         output=Path(given["output"]),
         cases=as_path(given["cases"]),
         spacing=as_spacing(given["spacing"]),
@@ -45,6 +48,16 @@ def as_request(given: Mapping[str, Any]) -> Request:
         from_model=as_path(given["from_model"]),
         started=time.monotonic(),
     )
+
+
+def _as_labels(given: Location | Sequence[Location] | None) -> tuple[Path, ...]:
+    paths = tuple(map(Path, [given] if isinstance(given, str | PathLike) else given or ()))
+    if paths[1:] and not all(map(is_named_as_table, paths)):
+        raise InputError(
+            f"--labels may be repeated only for tables, not for {some(paths)}. Put all the masks "
+            "or class folders below one folder, and give that."
+        )
+    return paths
 
 
 def as_budget(given: int | str) -> float | None:

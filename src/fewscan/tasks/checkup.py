@@ -14,7 +14,7 @@ from fewscan.cohort.familiar import Familiar
 from fewscan.cohort.fingerprint import ScanFacts
 from fewscan.cohort.splits import Split
 from fewscan.errors import count, some, unknown
-from fewscan.io.layouts import layout_of
+from fewscan.io.layouts import layout_of, tables_in
 from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv
 from fewscan.planning.draft import Decisions
 from fewscan.planning.settings import EFFORTS
@@ -79,6 +79,8 @@ def examine(dataset: Checked, scans: Path) -> Findings:
         labelled = sum(map(dataset.is_labelled, part))
         drawn = ", drawn from training" * (name == "Validation" and split.drawn)
         summary[name] = f"{labelled} labelled and {len(part) - labelled} unlabelled{drawn}"
+    if not any(map(dataset.is_labelled, split.validation + split.test)):
+        summary["Held out"] = "no labelled scan, so there is no score without --folds"
     summary |= dataset.label_summary()
     for subject, names in {
         "Centres": [case.centre for case in facts],
@@ -105,7 +107,8 @@ def check(request: Request, output: Path | None) -> Findings:
         raise unknown("effort called", effort, EFFORTS)
     if output:
         check_output(output, overwrite=request.overwrite)
-        protect_inputs([output / _TABLE], filter(None, [request.labels, request.cases]))
+        tables = [*tables_in(request.all_labels), request.cases]
+        protect_inputs([output / _TABLE], filter(None, tables))
     dataset = task_module(request.task, "dataset").load_dataset(request, request.seed or 0)
     findings, draft = examine(dataset, request.scans), task.draft(request, dataset, effort, {})
     plan, facts = draft.finish(task.Plan), dataset.facts()
@@ -117,8 +120,12 @@ def check(request: Request, output: Path | None) -> Findings:
     )
     log.info("%s\nPlan:\n%s", findings, main_choices(draft.decisions, task.SHOWN))
     if output:
-        _write(output, task, dataset, findings, draft.decisions)
-    log.info("Contact sheet: %s", output / _PAGE if output else "add -o FOLDER to get one.")
+        page = _page(task, dataset, findings, draft.decisions, images=request.reporting.images)
+        rows = _rows(dataset, findings)
+        with claim(output):
+            write_csv(output / _TABLE, list(rows[0]), rows)
+            page.write(output / _PAGE, images=request.reporting.images)
+    log.info(f"Report: {output / _PAGE}" if output else "For a contact sheet, add -o FOLDER.")
     return findings
 
 
@@ -154,27 +161,33 @@ def _warnings(facts: Mapping[Case, Sequence[ScanFacts]], split: Split) -> dict[s
     return {name: own for name, own in found.items() if own}
 
 
-def _write(output: Path, task: Any, dataset: Checked, findings: Findings, plan: Decisions) -> None:
+def _rows(dataset: Checked, findings: Findings) -> list[dict[str, Any]]:
     split = dataset.split
     parts = {"train": split.train, "val": split.validation, "test": split.test}
     roles = {case: name for name, part in parts.items() for case in part}
-    rows = [
+    return [
         {"image": case.name, "patient": case.patient, "centre": case.centre}
         | {"role": roles.get(case, "left out"), "labelled": int(dataset.is_labelled(case))}
         | {"warning": "; ".join(findings.warnings.get(case.name, ()))}
         for case in dataset.facts()
     ]
+
+
+def _page(
+    task: Any, dataset: Checked, findings: Findings, plan: Decisions, *, images: bool
+) -> Page:
+    split = dataset.split
     # Looking at test scans would steer the user.
     odd = [case for case in split.train + split.validation if case.name in findings.warnings]
     labelled = list(filter(dataset.is_labelled, split.final_train))
     spread = labelled[:: max(1, len(labelled) // _TILES)]
     shown = list(dict.fromkeys([*odd[: _TILES // 3], *spread, *split.train]))[:_TILES]
     note = "See that each label lies on its structure. Scans to check come first."
-    tiles = [task.tile(dataset, case) for case in shown]
+    tiles = [task.tile(dataset, case) for case in shown if images]
     sheet = Section("Contact sheet", [note], viewers=tiles, tiles="small", is_private=True)
-    verdict = f"{count(len(rows), 'scan')} can be used; {len(findings.warnings)} to check"
+    verdict = (
+        f"{count(len(dataset.facts()), 'scan')} can be used; {len(findings.warnings)} to check"
+    )
     basis = f"Training would take {findings.summary['Training time']}."
     sections = [*findings.sections(), sheet, plan_section(plan)]
-    with claim(output):
-        write_csv(output / _TABLE, list(rows[0]), rows)
-        Page("fewscan: check", verdict, basis, sections).write(output / _PAGE)
+    return Page("fewscan: check", verdict, basis, sections)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fewscan.cohort.splits import Fold, Narrowing
 from fewscan.errors import InputError, Problems, unknown
+from fewscan.io.layouts import Source
 from fewscan.planning.draft import Decision, Decisions, Draft, SavedPlan, because, check_overrides
 from fewscan.planning.settings import EFFORTS
 from fewscan.report.closing import Reporting
@@ -49,6 +50,8 @@ class Request:
     started: float
     """On `time.monotonic`."""
     reporting: Reporting
+    further_labels: tuple[Path, ...] = ()
+    """Tables after the first."""
     from_model: Path | None = None
     budget: float | None = None
     """Keep the labels of only this many training patients; or, below 1, of this share."""
@@ -63,6 +66,11 @@ class Request:
     def labels_or_scans(self) -> Path:
         """Without --labels, the scans' own folder may hold them."""
         return self.labels or self.scans
+
+    @property
+    def all_labels(self) -> Source:
+        first = self.labels_or_scans
+        return (first, *self.further_labels) if self.further_labels else first
 
     @property
     def narrowing(self) -> Narrowing:

@@ -15,6 +15,7 @@ from fewscan.io.origin import Origin
 from fewscan.io.outputs import read_json, write_json
 from fewscan.io.points import POINT_COLUMNS
 from fewscan.io.tables import read_table
+from fewscan.tasks.model_folder import DESCRIPTION
 
 RECORD = "prediction.json"
 TABLE, DETECTIONS = "predictions.csv", "detections.csv"
@@ -112,6 +113,10 @@ def task_of(results: Path) -> str:
                 f"{results}: predict was stopped here. To finish it, repeat its command."
             )
         return record.task
+    if (results / DESCRIPTION).is_file():
+        raise InputError(
+            f"{results}: this is a model. Run predict with it, and give those results."
+        )
     if results.is_file() and not image_suffix(results):
         rows = read_table(results, {"image": IMAGE_HEADINGS} | POINT_COLUMNS, may_be_empty=True)
         return "detect" if not rows or {"x", "y"} <= rows[0].cells.keys() else "classify"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewscan.cohort.appearance import sketches
-from fewscan.cohort.cases import Case, read_cases
+from fewscan.cohort.cases import Case, read_cases, remark_on_unused_table
 from fewscan.cohort.files import find_images
 from fewscan.cohort.fingerprint import measure_scan
 from fewscan.cohort.series import Exams, group_exams
@@ -19,6 +19,7 @@ from fewscan.planning.selection import choose_to_label
 from fewscan.progress import log
 from fewscan.tasks import task_module
 from fewscan.tasks.batch import scans_for
+from fewscan.tasks.model_folder import DESCRIPTION
 
 _TABLE, _DRAFTS = "suggestions.csv", "drafts"
 
@@ -43,6 +44,8 @@ def suggest(
     """The names of the chosen scans, the most useful first."""
     if number < 1:
         raise InputError(f"-n must be at least 1, not {number}.")
+    if (scans / DESCRIPTION).is_file():
+        raise InputError(f"{scans}: this is a model. Give the model first, and then the scans.")
     images = scans_for(model, scans) if model else find_images(scans)
     series = getattr(model.description.preprocessing, "series", ()) if model else ()
     exams, faults = group_exams(images, series)
@@ -55,6 +58,10 @@ def suggest(
                 "Move them away, or choose another folder."
             )
     listed = read_cases({name: origins[0] for name, origins in exams.items()}, cases)
+    if not cases:
+        remark_on_unused_table(scans, [])
+    if not any(case.patient for case in listed):
+        log.info("Patients are unknown, so two picks may be of one. --cases can name them.")
     pool = [case for case in listed if case.split not in ("val", "test")]
     found, failed = try_files(
         lambda case: _appraise(model, case, exams, spacing),

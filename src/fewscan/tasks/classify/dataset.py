@@ -16,6 +16,7 @@ from fewscan.cohort.series import Exams, group_exams, guess_series
 from fewscan.cohort.splits import Split, hold_out_centre, split_cases
 from fewscan.errors import Problems, some
 from fewscan.io.formats import read_scan
+from fewscan.io.layouts import tables_in
 from fewscan.io.origin import Origin
 from fewscan.io.scan import Scan
 from fewscan.parallel import try_files
@@ -23,7 +24,7 @@ from fewscan.planning.classification import Exam
 from fewscan.planning.classification_settings import Target
 from fewscan.progress import log
 from fewscan.tasks.classify.labels import Labels, class_key, listed_names
-from fewscan.tasks.classify.targets import is_table, make_targets, training_labels
+from fewscan.tasks.classify.targets import make_targets, training_labels
 from fewscan.tasks.request import Request
 
 
@@ -85,10 +86,10 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     problems = Problems()
     images = find_images(request.scans)
     problems.add(*name_clashes(images))
-    table = request.labels_or_scans if is_table(request) else None
+    tables = tables_in(request.all_labels)
     series = tuple(request.own.get("series", ()))
-    if table and not series:
-        series = guess_series(images, listed_names(table))
+    if tables and not series:
+        series = guess_series(images, [name for table in tables for name in listed_names(table)])
     files, faults = group_exams(images, series)
     problems.add(*faults.values())
     problems.raise_any()
@@ -96,7 +97,7 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     firsts = {name: paths[0] for name, paths in files.items()}
     with problems.gather():
         labels = training_labels(request, firsts)
-        cases = read_cases(firsts, request.cases, labels=[table] if table else [])
+        cases = read_cases(firsts, request.cases, labels=[request.all_labels])
         cases = hold_out_centre(cases, request.test_centre)
     problems.raise_any()
     trained = [case.name for case in cases if case.split not in ("val", "test")]

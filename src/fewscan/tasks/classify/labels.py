@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path, PurePosixPath
 
-from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name
+from fewscan.cohort.cases import IMAGE_HEADINGS, is_split_name, match_tables
 from fewscan.cohort.files import find_images
-from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, Problems, some, unknown
 from fewscan.io.cells import number
-from fewscan.io.layouts import has_table
+from fewscan.io.layouts import Source, tables_in
 from fewscan.io.tables import plain_heading, read_table
 
 Order = Sequence[str] | Mapping[str, Sequence[str]]
@@ -88,19 +87,17 @@ class Labels:
     """What the labels call it."""
 
 
-def read_labels(source: Path, targets: Sequence[str], names: Iterable[str]) -> Labels:
+def read_labels(source: Source, targets: Sequence[str], names: Collection[str]) -> Labels:
     """The labels of as many of `targets` as there are. Folders give those of the first."""
-    if source.is_dir() and not has_table(source):
+    parts = {table: _table_rows(table, targets) for table in tables_in(source)}
+    if not parts and isinstance(source, Path):
         found = folder_labels(targets[0], find_images(source)).by_scan
-        rows = [(str(source / name), name, own) for name, own in found.items()]
-    else:
-        rows = _table_rows(source, targets)
-    problems = Problems()
-    matched = NameIndex(names).match((given for _, given, _ in rows), source, problems)
-    problems.raise_any()
-    labels = Labels(list(rows[0][2] if rows else targets[:1]), {}, {})
-    for where, given, classes in rows:
-        scan = matched.get(given, given)
+        parts[source] = [(str(source / name), name, own) for name, own in found.items()]
+    matched = match_tables({part: [row[1] for row in own] for part, own in parts.items()}, names)
+    rows = [(*row, matched[part].get(row[1], row[1])) for part, own in parts.items() for row in own]
+    present = [target for target in targets if any(target in row[2] for row in rows)]
+    problems, labels = Problems(), Labels(present or list(targets[:1]), {}, {})
+    for where, given, classes, scan in rows:
         if any(classes.values()):
             labels.names[scan] = given
         for target, name in classes.items():

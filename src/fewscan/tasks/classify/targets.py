@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewscan.cohort.cases import IMAGE_HEADINGS, is_case_heading, is_split_name
+from fewscan.cohort.cases import IMAGE_HEADINGS, is_case_heading, is_split_name, match_tables
 from fewscan.cohort.files import Images
-from fewscan.cohort.names import NameIndex
 from fewscan.errors import InputError, Problems, count, some
-from fewscan.io.layouts import layout_of
+from fewscan.io.layouts import layout_of, tables_in
 from fewscan.io.masks import MOST_CLASSES
 from fewscan.io.tables import plain_heading, read_table
 from fewscan.planning.classification_settings import Target
@@ -27,60 +26,63 @@ from fewscan.tasks.request import Request
 _FINDINGS = ("1", "yes", "positive", "present", "abnormal")
 
 
-def is_table(request: Request) -> bool:
-    """Whether a table gives the labels, and not folders. A missing one gets its error later."""
-    layout = layout_of(request.labels_or_scans)
-    return bool(layout.table if layout else request.labels and not request.labels.is_dir())
-
-
 def training_labels(request: Request, exams: Images) -> Labels:
     source, wanted = request.labels_or_scans, request.own.get("target", ())
-    if not is_table(request):
-        if len(wanted) > 1:
-            raise InputError(f"{source}: folders give one target. For several, give a table.")
-        name = wanted[0] if wanted else "grade" if request.task == "grade" else "class"
-        is_own = source.resolve() == request.scans.resolve()
-        labels = folder_labels(name, exams) if is_own else read_labels(source, [name], exams)
-        if not labels.by_scan:
-            raise InputError(
-                f"{source}: no labels were found. Give --labels with a table of each scan's class, "
-                "or put the scans in folders named by class."
-            )
-    else:
-        labels = read_labels(source, _columns(source, wanted), exams)
-    strays = [labels.names[name] for name in labels.by_scan if name not in exams]
-    if is_table(request):  # a misspelt row with no label may still hold a scan out
-        index = NameIndex(exams)
-        strays += [name for name in listed_names(source) if not index.find(name, source)]
-    if strays := list(dict.fromkeys(strays)):
+    if tables := tables_in(request.all_labels):
+        labels = read_labels(request.all_labels, _columns(tables, wanted), exams)
+        # Even with no label, a misspelt row may be meant to hold a scan out.
+        listed = {table: listed_names(table) for table in tables}
+        for table, matched in match_tables(listed, exams).items():
+            _check_strays(table, [n for n in listed[table] if n not in matched], request, exams)
+        return labels
+    if len(wanted) > 1:
+        raise InputError(f"{source}: folders give one target. For several, give a table.")
+    name = wanted[0] if wanted else "grade" if request.task == "grade" else "class"
+    is_own = source.resolve() == request.scans.resolve()
+    labels = folder_labels(name, exams) if is_own else read_labels(source, [name], exams)
+    if not labels.by_scan:
         raise InputError(
-            f"{source}: no scan in {request.scans} matches {some(map(repr, strays), 8)}. Correct "
-            f"the names (the scans have ones like '{next(iter(exams))}'), or remove these rows."
+            f"{source}: no labels were found. Give --labels with a table of each scan's class, "
+            "or put the scans in folders named by class."
         )
+    strays = [labels.names[name] for name in labels.by_scan if name not in exams]
+    _check_strays(source, strays, request, exams)
     return labels
 
 
-def _columns(table: Path, wanted: Sequence[str]) -> list[str]:
-    """The table's own spelling of each target. Without any, its only other column.
+def _check_strays(source: Path, strays: Sequence[str], request: Request, exams: Images) -> None:
+    if names := some(map(repr, dict.fromkeys(strays)), 8):
+        raise InputError(
+            f"{source}: no scan in {request.scans} matches {names}. Correct "
+            f"the names (the scans have ones like '{next(iter(exams))}'), or remove these rows."
+        )
+
+
+def _columns(tables: Sequence[Path], wanted: Sequence[str]) -> list[str]:
+    """Each wanted target once. Without any, the tables' only other column.
 
     Those of a public data set are all targets.
     """
-    rows = read_table(table, {"image": IMAGE_HEADINGS})
-    headings = {plain_heading(heading): heading for heading in rows[0].others if heading}
+    rows = [row for table in tables for row in read_table(table, {"image": IMAGE_HEADINGS})]
+    headings = {
+        plain_heading(heading): heading for row in rows for heading in row.others if heading
+    }
     if absent := [name for name in wanted if plain_heading(name) not in headings]:
         raise InputError(
-            f"{table}: it has no column {some(map(repr, absent))}. Beside the scans' names, its "
-            f"columns are {some(map(repr, headings.values()), 30) or 'none'}. Give one as --target."
+            f"{some(tables)}: it has no column {some(map(repr, absent))}. Beside the scans' names, "
+            f"its columns are {some(map(repr, headings.values()), 30) or 'none'}. "
+            "Give one as --target."
         )
     others = [
         heading
         for heading in headings.values()
-        if not is_case_heading(heading) and not all(is_split_name(r.others[heading]) for r in rows)
+        if not is_case_heading(heading)
+        and not all(is_split_name(row.others.get(heading, "")) for row in rows)
     ]
-    if not wanted and len(others) != 1 and not layout_of(table):
+    if not wanted and len(others) != 1 and not layout_of(tables[0]):
         raise InputError(
-            f"{table}: say which column to predict, with --target. Its filled columns of labels "
-            f"are {some(map(repr, others), 30) or 'none'}."
+            f"{some(tables)}: say which column to predict, with --target. Its filled columns of "
+            f"labels are {some(map(repr, others), 30) or 'none'}."
         )
     return list({plain_heading(name): name.strip() for name in wanted or others}.values())
 

@@ -14,7 +14,6 @@ from fewscan.cohort.names import name_clashes
 from fewscan.cohort.splits import Split, hold_out_centre, split_cases
 from fewscan.errors import InputError, Problems, some
 from fewscan.io.formats import read_scan
-from fewscan.io.layouts import has_table
 from fewscan.io.points import Points, xyz_axes
 from fewscan.io.scan import Grid, Scan
 from fewscan.parallel import try_files
@@ -70,7 +69,9 @@ def load_dataset(request: Request, seed: int) -> Dataset:
     images = find_images(request.scans, skip=[source])
     problems.add(*name_clashes(images))
     with problems.gather():
-        marks = read_marks(source, images, request.own.get("coordinates"), request.scans)
+        marks = read_marks(
+            request.all_labels, images, request.own.get("coordinates"), request.scans
+        )
         if not marks.by_scan:
             raise InputError(
                 f"{source}: no labels were found. Give --labels with a table image,x,y, or masks."
@@ -80,8 +81,9 @@ def load_dataset(request: Request, seed: int) -> Dataset:
                 f"{source}: no scan in {request.scans} matches "
                 f"{some(map(repr, strays), 8)}. Correct the names, or remove these labels."
             )
-        tables = [source] * has_table(source)
-        cases = read_cases(images, request.cases, labels=tables, labelled_as=marks.names)
+        cases = read_cases(
+            images, request.cases, labels=[request.all_labels], labelled_as=marks.names
+        )
         cases = hold_out_centre(cases, request.test_centre)
     problems.raise_any()
 

@@ -1,18 +1,19 @@
 """Which scans were looked at, and the lesions marked in each."""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
 
-from fewscan.cohort.cases import IMAGE_HEADINGS
+from fewscan.cohort.cases import IMAGE_HEADINGS, match_tables
 from fewscan.cohort.files import Images, find_masks
 from fewscan.cohort.names import NameIndex
-from fewscan.errors import InputError, Problems, count, unknown
-from fewscan.io.layouts import has_table, layout_of
+from fewscan.errors import InputError, Problems, count, some, unknown
+from fewscan.io.layouts import Source, layout_of, tables_in
 from fewscan.io.masks import read_mask
 from fewscan.io.origin import Origin
 from fewscan.io.points import (
@@ -87,26 +88,25 @@ class Marks:
 
 
 def read_marks(
-    source: Path, scans: Images, coordinates: str | None, folder: Path | None = None
+    source: Source, scans: Images, coordinates: str | None, folder: Path | None = None
 ) -> Marks:
     """`folder` is that of the scans, if it is known."""
     if coordinates not in (None, *get_args(Coordinates)):
         raise unknown("kind of coordinates called", str(coordinates), get_args(Coordinates))
+    if isinstance(source, tuple):
+        return _of_tables(source, scans, coordinates)
     layout = layout_of(source)
     if layout and layout.name == "INbreast":
         return _of_inbreast(source / "AllXML", scans)
     if not layout and source.is_dir() and any(source.rglob("[0-9]*.xml")):
         return _of_inbreast(source, scans)
-    problems = Problems()
-    if source.is_dir() and not has_table(source):
-        masks = find_masks(source, folder)
-        paired = NameIndex(scans).pair(masks, source, problems)
-        names = paired | {given: given for given in masks.keys() - set(paired.values())}
-        marks = Marks(source, {name: masks[given] for name, given in names.items()}, names)
-    else:
-        marks = _of_table(source, scans, coordinates, problems)
+    if tables := tables_in(source):
+        return _of_tables(tables, scans, coordinates)
+    problems, masks = Problems(), find_masks(source, folder)
+    paired = NameIndex(scans).pair(masks, source, problems)
     problems.raise_any()
-    return marks
+    names = paired | {given: given for given in sorted(masks.keys() - paired.values())}
+    return Marks(source, {name: masks[given] for name, given in names.items()}, names)
 
 
 def _lesions_of_mask(file: Origin, grid: Grid | None, scan: object) -> Points:
@@ -122,31 +122,42 @@ def _lesions_of_mask(file: Origin, grid: Grid | None, scan: object) -> Points:
     return points_of_mask(marked, grid)
 
 
-def _of_table(
-    table: Path, scans: Collection[str], coordinates: str | None, problems: Problems
-) -> Marks:
-    rows, found = read_point_rows(table, IMAGE_HEADINGS)
-    headings = rows[0].headings
-    if headings["x"] == "xmm" and coordinates is None:
+def _of_tables(tables: Sequence[Path], scans: Collection[str], coordinates: str | None) -> Marks:
+    read = {table: read_point_rows(table, IMAGE_HEADINGS) for table in tables}
+    units = {_units(table, rows[0].headings, coordinates) for table, (rows, _) in read.items()}
+    if len(units) > 1:
         raise InputError(
-            f"{table}: its points are in mm. Say which way the axes run: --coordinates lps (as "
-            "in DICOM and ITK) or ras (as in NIfTI and Slicer)."
+            f"{some(tables)}: some give mm and some pixels. Give all the same columns."
         )
-    matched, marks = NameIndex(scans).match(found, table, problems), Marks(table, {}, {})
-    merged: dict[str, list[np.ndarray]] = {}
-    for given, values in found.items():
-        marks.names[matched.get(given, given)] = given
-        merged.setdefault(matched.get(given, given), []).append(values)
+    matched = match_tables({table: found for table, (_, found) in read.items()}, scans)
+    marks, merged = Marks(tables[0], {}, {}, *units.pop()), defaultdict(list)
+    for table, (_, found) in read.items():
+        for given, values in found.items():
+            name = matched[table].get(given, given)
+            marks.names[name] = given
+            merged[name].append(values)
     for name, parts in merged.items():
         values = np.vstack(parts)
         values = values[
             np.sort(np.unique(np.nan_to_num(values[:, :3]), axis=0, return_index=True)[1])
         ]
         marks.by_scan[name] = Points(values[:, :3], values[:, 3])
+    return marks
+
+
+def _units(
+    table: Path, headings: Mapping[str, str], coordinates: str | None
+) -> tuple[Coordinates, bool]:
+    """Those of the places, and whether sizes are in mm."""
+    if headings["x"] == "xmm" and coordinates is None:
+        raise InputError(
+            f"{table}: its points are in mm. Say which way the axes run: --coordinates lps (as "
+            "in DICOM and ITK) or ras (as in NIfTI and Slicer)."
+        )
     kind = coordinates or ("lps" if headings["x"] == "coordx" else "pixels")  # as in LUNA16
     size = headings.get("radius") or headings.get("diameter", "")
     in_mm = size.endswith("mm") or (kind != "pixels" and not size.endswith("px"))
-    return replace(marks, coordinates=cast("Coordinates", kind), radii_in_mm=in_mm)
+    return cast("Coordinates", kind), in_mm
 
 
 def _of_inbreast(source: Path, scans: Collection[str]) -> Marks:
