@@ -164,6 +164,22 @@ def test_slips_get_a_word_on_what_to_do(rings, tmp_path, caplog, monkeypatch):
         app(["predict", "model", "scans", "-o", "results"], standalone_mode=False)
 
 
+def test_python_expands_the_home_folder_and_says_where_arrays_go(rings, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(rings))
+    assert fewscan.find("~/scans") == fewscan.find(rings / "scans")
+    with pytest.raises(InputError, match="not this ndarray"):
+        fewscan.predict("model", np.zeros((9, 9)), output="results")
+
+
+def test_a_run_that_outlasts_its_minutes_says_why(rings, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("fewscan.tasks.training_run.train", lambda request: None)
+    for minutes in (5, 1e-9):
+        with caplog.at_level("INFO", "fewscan"):
+            train_on(rings, tmp_path, minutes=minutes)
+    assert caplog.text.count("cannot be shortened") == 1
+
+
 def test_the_demo_needs_no_download_and_ends_on_a_good_report(tmp_path, monkeypatch):
     monkeypatch.delattr("fewscan.networks.pretrained.find_weights")
     report = fewscan.demo(output=tmp_path)

@@ -1,6 +1,7 @@
 """The Python interface. The command line is a thin shell over it."""
 
 import inspect
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -51,12 +52,14 @@ def read(path: Location | Origin, spacing: Spacing = None) -> Scan:
 
     `spacing`, in mm, serves files that carry none.
     """
-    return read_scan(path if isinstance(path, Origin) else locate(Path(path)), as_spacing(spacing))
+    return read_scan(
+        path if isinstance(path, Origin) else locate(as_path(path)), as_spacing(spacing)
+    )
 
 
 def find(folder: Location) -> dict[str, Origin]:
     """The scans in a folder, by the names that tables and results give them."""
-    return find_images(Path(folder))
+    return find_images(as_path(folder))
 
 
 def train(
@@ -106,6 +109,8 @@ def train(
     model: Model = (
         training_run.train(request) if folds is None else train_with_folds(request, folds)
     )
+    if minutes and (taken := (time.monotonic() - request.started) / 60) > 1.2 * minutes:
+        log.info("It took %.1f minutes: reading and scoring the scans cannot be shortened.", taken)
     log.info("Model: %s\nReport: %s", request.output, request.output / "report.html")
     return model
 
@@ -189,7 +194,7 @@ def suggest(
 
     return suggesting.suggest(
         load(model) if isinstance(model, str | PathLike) else model,
-        Path(scans),
+        as_path(scans),
         n,
         as_path(output),
         cases=as_path(cases),
@@ -200,7 +205,7 @@ def suggest(
 
 def load(folder: Location, *, device: str = "auto", threads: int | None = None) -> "Model":
     """Open a model's folder, or an exported file. It needs no network, and runs no code from it."""
-    loaded: Model = loading.load(Path(folder), device, threads)
+    loaded: Model = loading.load(as_path(folder), device, threads)
     return loaded
 
 
@@ -216,12 +221,13 @@ def export(
 
     With `int8`, a folder of scans to calibrate on, a segmentation model is made faster and smaller.
     """
-    log.info("Converting %s to ONNX, which may take a minute.", model)
+    folder = as_path(model)
+    log.info("Converting %s to ONNX, which may take a minute.", folder)
     from fewscan.tasks import export as exporting
 
-    path = as_path(output) or Path(model, EXPORT)
+    path = as_path(output) or folder / EXPORT
     exporting.export(
-        Path(model), path, overwrite=overwrite, int8=as_path(int8), spacing=as_spacing(spacing)
+        folder, path, overwrite=overwrite, int8=as_path(int8), spacing=as_spacing(spacing)
     )
     log.info("Exported model: %s", path)
     return path
@@ -246,8 +252,8 @@ def predict(
     """
     log.info("Predicting the scans in %s.", scans)
     needs_networks = uncertainty or saliency
-    opener = loading.load if needs_networks else partial(loading.load_soonest, scans=Path(scans))
-    loaded = opener(Path(model), device, threads) if isinstance(model, str | PathLike) else model
+    opener = loading.load if needs_networks else partial(loading.load_soonest, scans=as_path(scans))
+    loaded = opener(as_path(model), device, threads) if isinstance(model, str | PathLike) else model
     if needs_networks and isinstance(loaded.engine, OnnxEngine):
         raise InputError("An exported model gives no uncertainty or saliency. Use its folder.")
     write = task_module(loaded.task, "predict").predict
@@ -255,10 +261,12 @@ def predict(
         spacing=as_spacing(spacing), uncertainty=uncertainty or None, saliency=saliency or None
     )
     _check_fit(write, options, f"a model of the task {loaded.task}")
-    record: Prediction = write(loaded, Path(scans), Path(output), overwrite=overwrite, **options)
+    record: Prediction = write(
+        loaded, as_path(scans), as_path(output), overwrite=overwrite, **options
+    )
     log.info("Results for %s: %s", count(len(record.written), "scan"), output)
     if any(file.startswith(f"{DICOM}/") for file in record.maps):
-        log.info("As DICOM: %s", Path(output, DICOM))
+        log.info("As DICOM: %s", as_path(output) / DICOM)
     return record
 
 
@@ -297,18 +305,18 @@ def evaluate(
         coordinates=coordinates and coordinates.lower(),
         score=score,
     )
-    scorer = task_module(task_of(Path(results)), "evaluate").evaluate
+    scorer = task_module(task_of(as_path(results)), "evaluate").evaluate
     _check_fit(scorer, options, f"these predictions, {results}")
     metrics: dict[str, Any] = scorer(
-        Path(results),
-        Path(labels),
+        as_path(results),
+        as_path(labels),
         as_path(output),
         overwrite=overwrite,
         reporting=reporting,
         **options,
     )
     if output is not None:
-        log.info("Report: %s", Path(output, "report.html"))
+        log.info("Report: %s", as_path(output) / "report.html")
     return metrics
 
 
@@ -316,7 +324,7 @@ def demo(
     task: str = "segment", *, output: Location = "fewscan-demo", overwrite: bool = False
 ) -> Path:
     """Train on generated phantoms, with no download. Returns the report's path."""
-    folder, phantoms = Path(output), task_module(task, "demo")
+    folder, phantoms = as_path(output), task_module(task, "demo")
     check_output(folder, overwrite=overwrite)
     log.info("Generating phantoms in %s.", folder / "phantoms")
     arguments = phantoms.prepare(folder / "phantoms", task)

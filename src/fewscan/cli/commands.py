@@ -144,7 +144,7 @@ def train(
     with _resumable(), as_a_team(gpus, device):
         fewscan.train(**o.for_python(context.params))
     if as_json:
-        o.show(json.loads((output / "metrics.json").read_bytes()))
+        o.show(json.loads((output.expanduser() / "metrics.json").read_bytes()))
 
 
 @app.command(epilog=_examples("tune classify scans/ --method vgg-transfer -o search"))

@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from fewscan.errors import InputError, some
 from fewscan.io.cells import is_named_as_table
@@ -25,13 +26,13 @@ def as_request(given: Mapping[str, Any]) -> Request:
     labels = _as_labels(given["labels"])
     return Request(
         **{name: given[name] for name in plain.split()},
-        scans=Path(given["scans"]),
+        scans=as_path(given["scans"]),
         labels=next(iter(labels), None),
         further_labels=labels[1:],
-        output=Path(given["output"]),
+        output=as_path(given["output"]),
         cases=as_path(given["cases"]),
         spacing=as_spacing(given["spacing"]),
-        weights=None if given["weights"] is None else str(given["weights"]),
+        weights=None if given["weights"] is None else str(as_path(given["weights"])),
         plan=as_path(given["plan"]),
         settings=given["settings"] or {},
         own=only_given(
@@ -51,7 +52,8 @@ def as_request(given: Mapping[str, Any]) -> Request:
 
 
 def _as_labels(given: Location | Sequence[Location] | None) -> tuple[Path, ...]:
-    paths = tuple(map(Path, [given] if isinstance(given, str | PathLike) else given or ()))
+    several = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    paths = tuple(as_path(each) for each in several if each is not None)
     if paths[1:] and not all(map(is_named_as_table, paths)):
         raise InputError(
             f"--labels may be repeated only for tables, not for {some(paths)}. Put all the masks "
@@ -69,8 +71,20 @@ def as_budget(given: int | str) -> float | None:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
+@overload
+def as_path(location: Location) -> Path: ...
+@overload
+def as_path(location: None) -> None: ...
 def as_path(location: Location | None) -> Path | None:
-    return None if location is None else Path(location)
+    """In a notebook no shell has expanded a leading ~."""
+    if location is None:
+        return None
+    if not isinstance(location, str | PathLike):
+        raise InputError(
+            f"Give the path of a file or folder, not this {type(location).__name__}. An array "
+            "goes to model.predict; export takes the folder that train wrote."
+        )
+    return Path(expanduser(location))  # noqa: PTH111 - Path's fails on a file called ~old
 
 
 def as_names(given: Names) -> list[str] | None:
