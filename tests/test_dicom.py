@@ -290,3 +290,26 @@ def test_a_column_of_patients_never_means_file_names(tmp_path):
     (tmp_path / "labels.csv").write_text("id,finding\n1,yes\n2,no\n3,\n")
     with pytest.raises(InputError, match="could mean"):
         fewscan.check("classify", tmp_path / "scans", labels=tmp_path / "labels.csv")
+
+
+def test_a_header_is_parsed_once_unless_its_file_has_changed(tmp_path, monkeypatch):
+    files, opened, read = save_series(tmp_path, SLICES), [], pydicom.dcmread
+    monkeypatch.setattr(pydicom, "dcmread", lambda f, *a, **k: opened.append(f) or read(f, *a, **k))
+    (origin,) = fewscan.find(tmp_path).values()
+    changed = read(files[0])
+    changed.RescaleIntercept = 5
+    changed.save_as(files[0])
+    for parsed in (7, 13):  # no two scans share a header, which writing a result amends
+        assert (fewscan.read(origin).voxels[0].T - SLICES)[:, 0, 0].tolist() == [5, 0, 0, 0, 0, 0]
+        assert len(opened) == parsed
+
+
+def test_a_slice_whose_compressed_pixels_are_cut_short_fails_its_series(tmp_path):
+    broken = save_series(tmp_path, SLICES)[2]
+    dataset = pydicom.dcmread(broken)
+    dataset.compress(uid.RLELossless)
+    dataset.save_as(broken)
+    broken.write_bytes(broken.read_bytes()[:-50])
+    (origin,) = fewscan.find(tmp_path).values()
+    with pytest.raises(InputError, match=broken.name):
+        fewscan.read(origin)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def _read(origin: Origin) -> Scan:
 
 def check_scan(scan: Scan, source: object) -> None:
     """Refuse a scan that no network could use."""
-    if bad := scan.voxels.size - np.count_nonzero(np.isfinite(scan.voxels)):
+    if bad := _count_not_finite(scan.voxels):
         raise InputError(
             f"{source}: {bad:,} of its values are NaN or infinite. "
             "Replace them with the background's value and save it again."
@@ -94,6 +95,13 @@ def check_scan(scan: Scan, source: object) -> None:
         raise InputError(
             f"{source}: its header gives no usable spacing or orientation. Export it again."
         )
+
+
+def _count_not_finite(voxels: np.ndarray) -> int:
+    """In pieces, as a mask of the whole would take a quarter of the scan's memory again."""
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    pieces = np.nditer(voxels, flags, buffersize=2**16)
+    return voxels.size - int(sum(np.count_nonzero(np.isfinite(piece)) for piece in pieces))
 
 
 def result_name(name: str, scan: Scan | None = None) -> str:

@@ -10,7 +10,8 @@ from pydicom import Dataset
 from scipy.ndimage import affine_transform
 
 from fewscan.errors import InputError, named_failures
-from fewscan.io.dicom.frames import Frame, frame_count, frames_of, open_file, stored_values
+from fewscan.io.dicom.files import open_file
+from fewscan.io.dicom.frames import Frame, frame_count, frames_of, stored_values
 from fewscan.io.dicom.stacking import stack_slices
 from fewscan.io.origin import Origin
 from fewscan.io.regrid import Piece, painted

@@ -1,9 +1,7 @@
 """A DICOM file's frames: where each lies, and its values as the modality defines them."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,18 +10,6 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
 
 PROJECTIONS = ("CR", "DX", "MG", "RG", "PX", "IO", "XA", "RF", "OP", "XC", "ES", "RTIMAGE")
-
-# Most real files break some rule of form. What matters to an image is checked here, by name.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
-
-
-def open_file(path: Path, **options: Any) -> pydicom.Dataset:
-    dataset = pydicom.dcmread(path, force=True, **options)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        dataset.file_meta.TransferSyntaxUID = syntax
-    return dataset
 
 
 @dataclass(frozen=True, eq=False)

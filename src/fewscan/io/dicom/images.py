@@ -8,12 +8,12 @@ import numpy as np
 from pydicom import Dataset
 
 from fewscan.errors import InputError, named_failures
-from fewscan.io.dicom.frames import Frame, frame_count, frames_of, is_colour, open_file, values_of
+from fewscan.io.dicom.files import PIXELS, has_pixels, open_file
+from fewscan.io.dicom.frames import Frame, frame_count, frames_of, is_colour, values_of
 from fewscan.io.dicom.stacking import Stack, resampled, stack_slices
 from fewscan.io.origin import Origin
 from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan, check_size
 
-_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _SEQUENCE = ("TemporalPositionIndex", "TemporalPositionIdentifier", "EchoNumbers", "TriggerTime")
 
 
@@ -53,8 +53,8 @@ def read(origin: Origin) -> Scan:
 
 def _opened(path: Path, files: int) -> Dataset:
     with named_failures(path):
-        dataset = open_file(path, defer_size="8 MB")
-        if not any(keyword in dataset for keyword in _PIXELS):
+        dataset = open_file(path)
+        if not has_pixels(dataset):
             raise ValueError("it holds no image, or is cut short")
         shape = (dataset.Rows, dataset.Columns, files * frame_count(dataset))
     check_size(path, shape, dataset.SamplesPerPixel)
@@ -97,7 +97,7 @@ def _values(
         with named_failures(dataset.filename):
             for (channel, level), plane in zip(own, values_of(dataset), strict=True):
                 values[channel, :, level] = plane if samples == 1 else plane.transpose(2, 0, 1)
-        for keyword in _PIXELS:
+        for keyword in PIXELS:
             dataset.pop(keyword, None)
     return values.reshape(-1, *values.shape[2:])
 

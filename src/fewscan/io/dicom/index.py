@@ -12,7 +12,8 @@ from typing import Literal
 
 from pydicom import Dataset, uid
 
-from fewscan.io.dicom.frames import PROJECTIONS, frame_count, open_file
+from fewscan.io.dicom.files import keep, open_header
+from fewscan.io.dicom.frames import PROJECTIONS, frame_count
 from fewscan.io.origin import Origin, known_patient, stamp
 from fewscan.progress import progress_bar, warn_once
 
@@ -137,9 +138,9 @@ def _relative(path: Path, root: Path) -> str:
 
 
 @lru_cache(maxsize=2**18)  # scans, labels and results are sought in the same folder
-def _described(path: Path, _: object) -> _File:
+def _described(path: Path, its_stamp: object) -> _File:
     try:
-        dataset = open_file(path, stop_before_pixels=True)
+        dataset = open_header(path)
         keywords = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
         patient, *texts = (
             str(dataset.get(keyword) or "").strip()
@@ -150,6 +151,7 @@ def _described(path: Path, _: object) -> _File:
             size = (*dataset.PixelSpacing, dataset.Rows, dataset.Columns)
             plane = tuple(map(float, (*dataset.ImageOrientationPatient, *size)))
             position = tuple(map(float, dataset.ImagePositionPatient))
+            keep(dataset, path, its_stamp)
             return replace(file, plane=plane, position=position)
         is_drawn = file.kind in ("drawing", "result")
         return replace(file, drawn_on=_references(dataset)) if is_drawn else file

@@ -1,0 +1,51 @@
+"""Opening DICOM files. Parsing a slice's header costs more than decoding it, so it is done once."""
+
+import warnings
+from collections import OrderedDict
+from contextlib import suppress
+from pathlib import Path
+
+import pydicom
+from pydicom import Dataset, uid
+
+from fewscan.io.origin import stamp
+
+PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_DEFLATED = uid.DeflatedExplicitVRLittleEndian
+_MOST_KEPT = 1024  # of some 30 kB each
+_kept: OrderedDict[object, Dataset] = OrderedDict()
+
+# Most real files break some rule of form. What matters to an image is checked by name.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
+
+
+def open_file(path: Path, *, with_pixels: bool = True) -> Dataset:
+    """The caller's own to change. Pixels and other long values are read on first use."""
+    if (dataset := _kept.pop((path, stamp(path)), None)) is None:
+        dataset = pydicom.dcmread(path, "16 KB", stop_before_pixels=not with_pixels, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+def open_header(path: Path) -> Dataset:
+    """Even that of a file whose pixels are damaged, so that it is known to belong to its series."""
+    with suppress(Exception):  # pydicom has many types for a damaged file
+        if dataset := open_file(path):  # it is empty if compressed pixels are cut short
+            return dataset
+    return open_file(path, with_pixels=False)
+
+
+def has_pixels(dataset: Dataset) -> bool:
+    return any(keyword in dataset for keyword in PIXELS)
+
+
+def keep(dataset: Dataset, path: Path, its_stamp: object) -> None:
+    """For whoever next opens the file, if it has not changed by then."""
+    # A deflated file would stay in memory whole.
+    if has_pixels(dataset) and dataset.file_meta.TransferSyntaxUID != _DEFLATED:
+        _kept[path, its_stamp] = dataset
+    if len(_kept) > _MOST_KEPT:
+        _kept.popitem(last=False)
