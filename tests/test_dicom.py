@@ -313,3 +313,28 @@ def test_a_slice_whose_compressed_pixels_are_cut_short_fails_its_series(tmp_path
     (origin,) = fewscan.find(tmp_path).values()
     with pytest.raises(InputError, match=broken.name):
         fewscan.read(origin)
+
+
+def test_a_segmentation_whose_frames_do_not_fill_whole_bytes(tmp_path):
+    slices = SLICES[:, :9, :11]
+    files = save_series(tmp_path / "ct", slices)
+    mask = read_mask(save_segmentation(tmp_path / "s", files, {"bone": slices > 1000}))
+    assert np.array_equal(mask.on(fewscan.read(tmp_path / "ct").grid, "").T, slices > 1000)
+
+
+def test_a_contour_too_long_for_its_value_representation(tmp_path):
+    files = save_series(tmp_path / "ct", np.zeros((3, 40, 40), np.int16), spacing=(1, 1))
+    turn = np.linspace(0, 2 * np.pi, 3000, endpoint=False)
+    ring = np.c_[10 + 8.5 * np.cos(turn), 40 + 8.5 * np.sin(turn), 3 + 0 * turn].round(8)
+    path = save_structures(tmp_path / "rt", files[0], {"body": [ring]})
+    assert pydicom.dcmread(path).ROIContourSequence[0].ContourSequence[0]["ContourData"].VR == "UN"
+    values = read_mask(path).on(fewscan.read(tmp_path / "ct").grid, "")
+    assert np.array_equal(values[..., 1], np.hypot(*np.indices((40, 40)) - 20) < 8.5)
+
+
+def test_a_big_endian_file_without_a_transfer_syntax(tmp_path):
+    dataset = pydicom.dcmread(save(tmp_path / "a.dcm", SLICES[0]))
+    dataset.PixelData = SLICES[0].astype(">i2").tobytes()
+    bare = pydicom.Dataset({element.tag: element for element in dataset})
+    bare.save_as(tmp_path / "a.dcm", implicit_vr=False, little_endian=False)
+    assert np.array_equal(fewscan.read(tmp_path / "a.dcm").voxels[0, ..., 0], SLICES[0])

@@ -1,5 +1,6 @@
 import gzip
 
+import h5py
 import nibabel
 import numpy as np
 import pytest
@@ -153,3 +154,28 @@ def test_a_mask_with_smoothed_edges_is_not_taken_for_many_classes(tmp_path):
         label_values(smoothed[..., None], tmp_path)
     bands = np.repeat(np.arange(0, 256, 51, dtype=np.uint8), 50).reshape(30, 10, 1)
     assert len(label_values(bands, tmp_path)) == 6
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nrrd", "a.npy", "a.h5"])
+def test_complex_values_are_refused_and_not_cut_to_their_real_part(name, tmp_path):
+    values = (1j * VOLUME).astype(np.complex64)
+    sitk.WriteImage(sitk.ReadImage(save(tmp_path / "a.nii", values)), tmp_path / "a.nrrd")
+    np.save(tmp_path / "a.npy", values)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["image"] = values
+    with pytest.raises(InputError, match="magnitude"):
+        fewscan.read(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.AnalyzeImage])
+def test_itks_mask_fits_a_scan_whose_header_has_no_orientation(kind, tmp_path):
+    image, path = kind(VOLUME, None), tmp_path / f"a{kind.valid_exts[-1]}"
+    image.header.set_zooms((0.5, 0.6, 2))
+    image.to_filename(path)
+    sitk.WriteImage(mask := sitk.ReadImage(path) > 100, tmp_path / "mask.nii")
+    grid = fewscan.read(path).grid
+    assert np.array_equal(read_mask(tmp_path / "mask.nii").on(grid, path), VOLUME > 100)
+    mask.SetOrigin((90, 0, 0))
+    sitk.WriteImage(mask, tmp_path / "mask.nii")
+    with pytest.raises(InputError, match="does not lie on the grid"):
+        read_mask(tmp_path / "mask.nii").on(grid, path)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from fewscan.io.origin import stamp
-from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan, check_size
+from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan, check_real, check_size
 
 _MOST_UNPACKED = 64 * 2**30
 _UNPACKING = threading.Lock()
@@ -45,6 +45,7 @@ def _as_scan(stored: np.ndarray, path: Path) -> Scan:
     if stored.ndim not in (2, 3):
         raise ValueError(f"its shape, {stored.shape}, is neither an image nor a stack of slices")
     check_size(path, stored.shape, 1)
+    check_real(path, stored.dtype)
     colour = stored.shape[2:] == (3,) and stored.dtype == np.uint8
     is_stack = stored.ndim == 3 and not colour
     slices = stored if is_stack else stored[None]

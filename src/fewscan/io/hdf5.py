@@ -5,7 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan, check_size, three_axes
+from fewscan.io.scan import PICTURE_AFFINE, Grid, Scan, check_real, check_size, three_axes
 
 
 def arrays_in(path: Path) -> list[str]:
@@ -27,6 +27,7 @@ def read(path: Path, part: str = "") -> Scan:
         if stored.ndim not in (2, 3) or stored.external or stored.is_virtual:
             raise ValueError(f"its {name} is not a 2D or 3D array that lies in this file")
         check_size(path, stored.shape, 1)
+        check_real(path, stored.dtype)
         values = stored[()].astype(np.float32)
     is_stack = values.ndim == 3 and 2 * len(values) < min(values.shape[1:])
     values = np.moveaxis(values, 0, 2) if is_stack else values.reshape(three_axes(values.shape))

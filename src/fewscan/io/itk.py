@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from fewscan.io.scan import Grid, Scan, check_size, three_axes
+from fewscan.io.scan import Grid, Scan, check_real, check_size, three_axes
 
 _LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 
@@ -34,7 +34,9 @@ def read(path: Path) -> Scan:
         np.reshape(reader.GetDirection(), (axes, axes))[:spatial, :spatial],
     )
     image = reader.Execute()
-    values = sitk.GetArrayViewFromImage(image).reshape(-1, *shape[::-1], components)
+    stored = sitk.GetArrayViewFromImage(image)
+    check_real(path, stored.dtype)
+    values = stored.reshape(-1, *shape[::-1], components)
     voxels = values.transpose(0, 4, 3, 2, 1).reshape(-1, *shape).astype(np.float32)
     lps = np.eye(4)
     lps[:spatial, :spatial] = header.direction * header.spacing

@@ -8,7 +8,7 @@ import nibabel
 import numpy as np
 from nibabel.volumeutils import apply_read_scaling
 
-from fewscan.io.scan import Grid, Scan, check_size, three_axes
+from fewscan.io.scan import Grid, Scan, check_real, check_size, three_axes
 
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; any other is taken as mm
 _VALUES_AT_ONCE = 2**22
@@ -19,6 +19,7 @@ def read(path: Path) -> Scan:
     image: Any = nibabel.load(path, mmap=False)
     shape = three_axes(image.shape)
     check_size(path, shape, math.prod(image.shape[3:]))
+    check_real(path, image.get_data_dtype())
     colour = image.get_data_dtype().names is not None
     if colour:
         fields = np.asarray(image.dataobj).reshape(shape)
@@ -32,6 +33,7 @@ def read(path: Path) -> Scan:
         "px" if remark == _OF_DICOM["px"] else "mm",
         image.affine,
         is_dicom=remark in _OF_DICOM.values(),
+        is_guessed=not any(image.header.get(code) for code in ("qform_code", "sform_code")),
     )
     return Scan(voxels, grid, colour, header=image.header)
 

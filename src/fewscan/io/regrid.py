@@ -76,6 +76,8 @@ def aligned(
             moved = _pasted(turned, np.rint(start).astype(int), grid.shape)
             if moved is not None:
                 return moved
+    if _are_read_alike(own, grid) or _are_read_alike(grid, own):
+        return values
     if resample:
         from scipy.ndimage import affine_transform
 
@@ -91,6 +93,12 @@ def aligned(
         f"{files[1]} ({_describe(grid)}). Check that both belong to the same scan, then "
         "export the mask again with that image as the reference."
     )
+
+
+def _are_read_alike(bare: Grid, other: Grid) -> bool:
+    """Whether `other` is what ITK makes of a `bare` header: the same voxels, from the origin."""
+    is_alike = bare.shape == other.shape and np.allclose(bare.spacing, other.spacing, rtol=1e-3)
+    return bare.is_guessed and is_alike and not other.affine[:3, 3].any()
 
 
 def _lattice(values: np.ndarray, to_other: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -34,6 +34,8 @@ class Grid:
     """Whether the axes are a DICOM image's, so that it is known which runs along its rows."""
     acquired: np.ndarray | None = None
     """For each k, the nearest that holds an acquired slice and not an interpolated one."""
+    is_guessed: bool = False
+    """Whether the file gives only a spacing, so that each library makes up its own affine."""
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -114,6 +116,12 @@ def check_size(path: Path, shape: Sequence[int], channels: int) -> None:
             f"channel(s); the limits are {MOST_VOXELS:,} values and {MOST_CHANNELS} channels. "
             "Crop or split the scan, or export it again if the header is damaged."
         )
+
+
+def check_real(path: Path, kind: np.dtype) -> None:
+    """Casting to float32 would keep only the real part."""
+    if kind.kind == "c":
+        raise InputError(f"{path}: its values are complex. Save their magnitude instead.")
 
 
 def three_axes(shape: Sequence[int]) -> tuple[int, ...]:

@@ -162,7 +162,10 @@ def _contours(drawing: Drawing, grid: Grid) -> Iterator[Piece]:
     # Contours on planes finer than the slices must add up, not cancel as a hole and its rim do.
     planes: dict[tuple[int, int, int, float], list[np.ndarray]] = defaultdict(list)
     for number, contour in _closed_contours(drawing.dataset):
-        ras = np.array(contour.ContourData, dtype=float).reshape(-1, 3) * (-1, -1, 1)
+        lps = contour.ContourData
+        if isinstance(lps, bytes):  # from 64 kB on, an explicit VR is UN, which pydicom leaves raw
+            lps = lps.rstrip(b"\0").split(b"\\")
+        ras = np.array(lps, dtype=float).reshape(-1, 3) * (-1, -1, 1)
         points = ras @ to_grid[:3, :3].T + to_grid[:3, 3]
         if number in drawing.numbers and len(points) > 2:
             axis = int(np.ptp(points, axis=0).argmin())

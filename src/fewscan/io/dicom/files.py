@@ -24,9 +24,11 @@ def open_file(path: Path, *, with_pixels: bool = True) -> Dataset:
     if (dataset := _kept.pop((path, stamp(path)), None)) is None:
         dataset = pydicom.dcmread(path, "16 KB", stop_before_pixels=not with_pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        dataset.file_meta.TransferSyntaxUID = syntax
+        is_implicit, is_little = dataset.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if is_little else uid.ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if is_implicit else explicit
+        )
     return dataset
 
 

@@ -83,7 +83,11 @@ def values_of(dataset: pydicom.Dataset) -> Iterator[np.ndarray]:
 
 def stored_values(dataset: pydicom.Dataset) -> Iterator[np.ndarray]:
     """Each frame, with YBR as RGB."""
-    if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if dataset.BitsAllocated == 1 and not syntax.is_encapsulated:
+        # Frame by frame, pydicom loses the last bits of one that starts within a byte.
+        return _unpacked(dataset)
+    if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
         import gdcm  # it decodes these, but pydicom's plugin declines to ask it
 
         reader = gdcm.ImageReader()
@@ -94,6 +98,13 @@ def stored_values(dataset: pydicom.Dataset) -> Iterator[np.ndarray]:
         values = np.frombuffer(text.encode("utf-8", "surrogateescape"), kind)
         return iter(values.reshape(-1, dataset.Rows, dataset.Columns))
     return iter_pixels(dataset)
+
+
+def _unpacked(dataset: pydicom.Dataset) -> Iterator[np.ndarray]:
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
+    for start in range(0, frame_count(dataset) * size, size):
+        bits = np.unpackbits(packed[start // 8 : (start + size + 7) // 8], bitorder="little")
+        yield bits[start % 8 :][:size].reshape(dataset.Rows, dataset.Columns)
 
 
 def _rescaled(stored: np.ndarray, frame: Frame) -> np.ndarray:

@@ -16,6 +16,7 @@ from pydicom.sr.coding import Code
 from fewscan.io.dicom.frames import Frame, frame_count
 from fewscan.io.dicom.images import Sources
 from fewscan.io.outputs import atomic
+from fewscan.io.regrid import label_type
 from fewscan.io.scan import Scan
 from fewscan.version import __version__
 
@@ -34,7 +35,7 @@ _DEVICE = "2.25.137453981287345619283746192837465019283"
 def write_segmentation(path: Path, mask: np.ndarray, scan: Scan, names: Mapping[int, str]) -> None:
     """A segment for each of `names`, on the source images' own pixels."""
     sources: Sources = scan.header
-    numbers = np.zeros(max(int(mask.max()), *names) + 1, np.uint8)
+    numbers = np.zeros(max(int(mask.max()), *names) + 1, label_type(len(names)))
     numbers[list(names)] = range(1, len(names) + 1)
     frames = sorted(enumerate(sources.frames), key=lambda each: each[1].index)
     planes = np.array([numbers[_on_source(mask, sources, level)] for level, _ in frames])
@@ -48,7 +49,7 @@ def write_segmentation(path: Path, mask: np.ndarray, scan: Scan, names: Mapping[
     ]
     images = _distinct([frame for _, frame in frames])
     if len(planes) < frame_count(images[0]):  # its other time points or echoes stay empty
-        every = np.zeros((frame_count(images[0]), *planes.shape[1:]), np.uint8)
+        every = np.zeros((frame_count(images[0]), *planes.shape[1:]), planes.dtype)
         every[[frame.index for _, frame in frames]] = planes
         planes = every
     with _writing(path, images) as made:
