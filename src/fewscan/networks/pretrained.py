@@ -11,6 +11,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fewscan.errors import InputError, unknown
@@ -22,16 +23,16 @@ Levels = Callable[[list[int]], list[int]]
 
 def find_weights(encoder: str, folder: Path | None) -> Path:
     """The encoder's weights in `folder`, or else from the Hugging Face hub, downloaded once."""
+    repository = _configuration(encoder).hf_hub_id or f"timm/{encoder}"
     if folder is not None:
         folder = folder / encoder if (folder / encoder).is_dir() else folder
         file = folder / _WEIGHTS_FILE if folder.is_dir() else folder
         if not file.is_file() or file.suffix != ".safetensors":
             raise InputError(
                 f"{folder}: no {_WEIGHTS_FILE} is here. Copy it from "
-                f"https://huggingface.co/timm/{encoder}, or give --weights none."
+                f"https://huggingface.co/{repository}, or give --weights none."
             )
         return file
-    repository = _configuration(encoder).hf_hub_id or f"timm/{encoder}"
     if isinstance(cached := try_to_load_from_cache(repository, _WEIGHTS_FILE), str):
         return Path(cached)
     try:
@@ -75,6 +76,11 @@ class TimmFeatures(nn.Module):
                 f"The encoder {name} cannot be built from {weights or 'random weights'} "
                 f"({str(error)[:150]}). Give a timm model, with its own weights."
             ) from error
+        if weights and not _has_loaded(model, weights):
+            raise InputError(
+                f"{weights}: these are not the weights of {name}. Give --weights a folder that "
+                f"holds its own {_WEIGHTS_FILE} in a subfolder called {name}."
+            )
         self.model = model
         self.strides: list[int] = model.feature_info.reduction()
         self.widths: list[int] = model.feature_info.channels()
@@ -117,6 +123,17 @@ def levels_down_to(deepest: int, strides: list[int]) -> list[int]:
 def middle_levels(strides: list[int]) -> list[int]:
     """The last layers serve the pretraining's own task; earlier ones carry over better."""
     return sorted({math.ceil(len(strides) * sixths / 6) - 1 for sixths in (3, 4, 5)})
+
+
+def _has_loaded(model: nn.Module, weights: Path) -> bool:
+    """For features, timm leaves at random whichever layers the file lacks, and says nothing.
+
+    It renames and reshapes what it takes, so a layer is known by its first value. A few, such as
+    the first, are adapted.
+    """
+    stored = {each.flatten()[0].item() for each in load_file(weights).values() if each.numel()}
+    found = [each.flatten()[0].item() in stored for each in model.parameters() if each.ndim > 1]
+    return sum(found) >= 0.8 * len(found) - 1
 
 
 def _configuration(name: str) -> Any:
