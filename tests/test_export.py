@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import nibabel
 import numpy as np
 import onnx
 import pytest
+import timm
 import torch
 from conftest import SMALL, classify_on, detect_on, train_on
 from PIL import Image
@@ -88,7 +90,10 @@ def test_grades_agree_and_the_command_needs_no_pytorch(tmp_path):
     assert (refused.returncode, "needs PyTorch" in refused.stderr) == (2, True)
 
 
-def test_classes_agree_where_the_frame_grows_with_the_scan(spots, tmp_path):
+def test_classes_agree_where_the_frame_grows_with_the_scan(spots, tmp_path, monkeypatch):
+    # Tracing takes a second or two for each block, and they are all alike.
+    monkeypatch.setattr("timm.create_model", partial(timm.create_model, depth=3))
+    monkeypatch.setattr("fewscan.networks.build._PLAIN_WIDTHS", (4, 8))
     settings = {"pixel": 1.0, "size": (64, 64), "probe": "test_vit"}
     classify_on(spots, tmp_path / "m", weights="none", settings=settings)
     description = json.loads((tmp_path / "m" / "model.json").read_text())
@@ -115,9 +120,10 @@ def test_the_probes_matrices_are_pytorchs_own_resizing(shape):
 
 
 @pytest.mark.parametrize("two_stages", [False, True])
-def test_detections_agree(two_stages, specks, tmp_path):
+def test_detections_agree(two_stages, specks, tmp_path, monkeypatch):
     folder, scan = STORED / "format-1-detect", STORED / "format-1-detect" / "phantom.png"
     if two_stages:
+        monkeypatch.setattr("fewscan.networks.build._PLAIN_WIDTHS", (4, 8))
         settings = {"judge_encoder": None, "judge_steps": 2, "judged_size": 32, "widths": (4, 8)}
         detect_on(specks, folder := tmp_path / "m", method="asn-fpr", settings=settings)
     original, exported = (model.predict(scan)[:5] for model in both(folder, tmp_path))
@@ -128,7 +134,7 @@ def test_detections_agree(two_stages, specks, tmp_path):
 
 def test_a_folder_predicts_by_its_own_export_while_that_is_current(rings, tmp_path, monkeypatch):
     monkeypatch.setattr("fewscan.tasks.run.export_beside", export_beside)
-    folder, options = tmp_path / "model", {"settings": SMALL, "cases": None}
+    folder, options = tmp_path / "model", {"settings": SMALL | {"widths": (4, 8)}, "cases": None}
     train_on(rings, folder, steps=100, **options)
     content = (folder / "model.onnx").read_bytes()
     done = without_torch("predict", folder, rings / "scans", "-o", tmp_path / "r", "--device=cpu")
@@ -157,6 +163,8 @@ def test_a_folder_predicts_by_its_own_export_while_that_is_current(rings, tmp_pa
 
 
 def test_int8_is_smaller_and_agrees_or_is_refused(rings, ring_model, tmp_path, monkeypatch):
+    traced = fewscan.export(ring_model, output=tmp_path / "float.onnx").read_bytes()
+    monkeypatch.setattr("fewscan.tasks.export._convert", lambda *_: traced)  # once is enough
     file = fewscan.export(ring_model, output=tmp_path / "a.onnx", int8=rings / "scans")
     assert file.stat().st_size < 0.6 * (ring_model / "weights.safetensors").stat().st_size
     scan = rings / "scans" / "phantom_014.nii.gz"
@@ -164,5 +172,33 @@ def test_int8_is_smaller_and_agrees_or_is_refused(rings, ring_model, tmp_path, m
     assert np.mean(found[own > 0] == own[own > 0]) > 0.97
     monkeypatch.setattr("fewscan.tasks.segment.int8._LEAST_AGREEMENT", 1)
     with pytest.raises(fewscan.FewscanError, match="without --int8"):
-        fewscan.export(ring_model, output=tmp_path / "b.onnx", int8=rings / "scans")
+        fewscan.export(ring_model, output=tmp_path / "b.onnx", int8=scan)
     assert not (tmp_path / "b.onnx").exists()
+
+
+def one_step(operator, constant):
+    """A graph that applies `operator` to its input, of one value, and to the `constant`."""
+    images, result = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [length])
+        for name, length in (("images", 1), ("result", "any"))
+    )
+    node = onnx.helper.make_node(operator, ["images", "constant"], ["result"])
+    constants = [onnx.numpy_helper.from_array(constant, "constant")]
+    graph = onnx.helper.make_graph([node], "step", [images], [result], constants)
+    versions = {"opset_imports": [onnx.helper.make_opsetid("", 18)], "ir_version": 10}
+    return onnx.helper.make_model(graph, **versions)
+
+
+def test_a_graph_cannot_take_its_weights_from_another_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graph = one_step("Add", np.ones(400, np.float32))
+    assert OnnxEngine(graph.SerializeToString(), 1).run({})["result"].all()
+    onnx.save(graph, "a.onnx", save_as_external_data=True, location="other")
+    with pytest.raises(Exception, match="other"):
+        OnnxEngine(Path("a.onnx").read_bytes(), 1)
+
+
+def test_an_export_that_runs_out_of_memory_says_so():
+    engine = OnnxEngine(one_step("Expand", np.array([2**50])).SerializeToString(), 1)
+    with pytest.raises(MemoryError):
+        engine.run({})

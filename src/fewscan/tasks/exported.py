@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from fewscan.tasks.model_folder import FORMAT, parse_description
 
 METADATA = "fewscan"
 """The key under which an export holds its model.json, with `stride` and `digest` added."""
+_FOLDER_OF_WEIGHTS = "session.model_external_initializers_file_folder_path"
 
 # ONNX Runtime would otherwise report its use to its maker, from the moment that it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -22,7 +24,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 class OnnxEngine:
     def __init__(self, content: bytes, threads: int | None) -> None:
-        """From bytes and not a path, a graph cannot name other files to read its weights from."""
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
@@ -32,6 +33,8 @@ class OnnxEngine:
         options.enable_mem_pattern = False  # it would keep a plan for each size of scan
         # Idle threads would otherwise hold the cores that read and write.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A graph could otherwise name any file below the working folder as its weights.
+        options.add_session_config_entry(_FOLDER_OF_WEIGHTS, os.devnull)
         self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         self._names = [each.name for each in self.session.get_outputs()]
         self._blanks = {
@@ -44,7 +47,12 @@ class OnnxEngine:
         """A two-stage detector is one graph, so the stage that is not wanted gets a blank."""
         if uncertainty:
             raise InputError("An exported model gives no uncertainty. Use the model's folder.")
-        outputs = self.session.run(self._names, self._blanks | dict(inputs))
+        try:
+            outputs = self.session.run(self._names, self._blanks | dict(inputs))
+        except Exception as error:  # it has no type of its own for this
+            if re.search("Failed to allocate memory|bad.alloc", str(error)):
+                raise MemoryError from error
+            raise
         return dict(zip(self._names, outputs, strict=True))
 
 
