@@ -2,16 +2,18 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from fewscan.errors import InputError, count
+from fewscan.errors import FewscanError, InputError, count
 from fewscan.team import Team, working_as
 
 _PATIENCE = timedelta(hours=6)  # for the leader's own work, and for a slower share of the scans
@@ -38,17 +40,46 @@ def joined() -> Iterator[None]:
 
 def launch(processes: int, device: str, arguments: Sequence[str]) -> int:
     """Repeat this command in several processes on this machine. Returns its exit status."""
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
+    if ":" in device:  # NCCL refuses two processes on one GPU
+        raise InputError(
+            f"--gpus {processes} gives each process its own GPU, so leave out --device {device}. "
+            "CUDA_VISIBLE_DEVICES chooses among them."
+        )
     if device.lower() != "cpu" and processes > (present := torch.cuda.device_count()):
         raise InputError(f"--gpus {processes}: this machine has {count(present, 'CUDA GPU')}.")
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     meeting: Any = {"rdzv_backend": "c10d", "rdzv_endpoint": "localhost:0"}
-    settings = LaunchConfig(1, 1, processes, max_restarts=0, local_addr="localhost", **meeting)
+    literal = [
+        each.replace("$", "$$") for each in arguments
+    ]  # the launcher fills them as templates
     try:
-        elastic_launch(settings, sys.executable)("-m", "fewscan", *arguments)
+        with TemporaryDirectory() as logs:  # its own would be left behind
+            settings = LaunchConfig(
+                1,
+                1,
+                processes,
+                DefaultLogsSpecs(logs),
+                max_restarts=0,
+                local_addr="localhost",
+                **meeting,
+            )
+            elastic_launch(settings, sys.executable)("-m", "fewscan", *literal)
+    except SignalException:  # such as Ctrl-C. It has been passed on, and the processes have spoken.
+        return 1
     except ChildFailedError as error:
-        return 2 if any(each.exitcode == 2 for each in error.failures.values()) else 1
+        statuses = [each.exitcode for each in error.failures.values()]
+        if 2 in statuses:
+            return 2
+        # The launcher itself ends the other processes with SIGTERM.
+        if signals := [-each for each in statuses if each < 0 and each != -signal.SIGTERM]:
+            raise FewscanError(
+                f"A process was stopped ({signal.strsignal(signals[0])}), perhaps for lack of "
+                "memory. Give fewer --gpus, or free some."
+            ) from None
+        return 1
     return 0
