@@ -304,6 +304,7 @@ def test_a_header_is_parsed_once_unless_its_file_has_changed(tmp_path, monkeypat
         assert len(opened) == parsed
 
 
+@pytest.mark.filterwarnings("ignore:End of file")
 def test_a_slice_whose_compressed_pixels_are_cut_short_fails_its_series(tmp_path):
     broken = save_series(tmp_path, SLICES)[2]
     dataset = pydicom.dcmread(broken)
@@ -322,6 +323,7 @@ def test_a_segmentation_whose_frames_do_not_fill_whole_bytes(tmp_path):
     assert np.array_equal(mask.on(fewscan.read(tmp_path / "ct").grid, "").T, slices > 1000)
 
 
+@pytest.mark.filterwarnings("ignore:.*exceeds the size")
 def test_a_contour_too_long_for_its_value_representation(tmp_path):
     files = save_series(tmp_path / "ct", np.zeros((3, 40, 40), np.int16), spacing=(1, 1))
     turn = np.linspace(0, 2 * np.pi, 3000, endpoint=False)

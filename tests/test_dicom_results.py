@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from conftest import SMALL, classify_on, detect_on, train_on
+from conftest import SMALL, classify_on, detect_on, read_mask, train_on
 from dicoms import save, save_segmentation, save_series
 from PIL import Image
 
@@ -191,3 +191,10 @@ def test_another_modality_or_spacing_is_flagged(export, tmp_path):
     assert (tmp_path / "results" / "review.csv").read_text().splitlines()[-1].startswith("alike,")
     with pytest.warns(UserWarning, match="CT, not MR"):
         model.predict(tmp_path / "new" / "ct")
+
+
+def test_a_segmentation_with_more_classes_than_a_byte_holds(tmp_path):
+    mask = np.arange(16 * 17, dtype=np.uint16).reshape(16, 17, 1) // 256 * 256
+    scan = fewscan.read(save_series(tmp_path, mask.T.astype(np.int16))[0])
+    write_segmentation(tmp_path / "s", mask, scan, {n: f"Part {n}" for n in range(1, 257)})
+    assert np.array_equal(read_mask(tmp_path / "s").on(scan.grid, ""), mask)

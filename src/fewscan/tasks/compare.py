@@ -10,12 +10,12 @@ from typing import Any
 
 from fewscan.cohort.splits import Fold
 from fewscan.errors import DivergedError, InputError
-from fewscan.io.outputs import check_output, claim, read_json, write_json
+from fewscan.io.outputs import claim, read_json
 from fewscan.planning.draft import as_text
 from fewscan.progress import log
 from fewscan.tasks import task_module
-from fewscan.tasks.comparison import STATE, Comparison, Outcome, write_comparison
-from fewscan.tasks.model_folder import DESCRIPTION, PLAN
+from fewscan.tasks.comparison import Comparison, Outcome, write_comparison
+from fewscan.tasks.model_folder import PLAN
 from fewscan.tasks.request import Request
 from fewscan.tasks.scored import whom
 from fewscan.tasks.training_run import set_up, train
@@ -42,23 +42,18 @@ def compare(
 ) -> list[dict[str, Any]]:
     """Returns the rows of summary.csv."""
     folder, work = request.output, request.output / ".unfinished"
-    _check_folder(request)
+    resumes = Comparison.check_folder(request)
+    if (folder / PLAN).exists():
+        raise InputError(f"{folder}: it holds a search. Give the comparison a folder of its own.")
     if repeats < 1:
         raise InputError(f"--repeats must be at least 1, not {repeats}.")
     base = replace(request, output=work / "run", trial_cache=work / "cache")
     arms, fresh = _arms(replace(base, resume=False, overwrite=True), methods, vary, budgets)
-    state = fresh
-    if request.resume and (folder / STATE).exists():
-        state = Comparison.model_validate(read_json(folder / STATE))
-    if state.run != fresh.run:
-        raise InputError(
-            f"{folder}: the comparison here had other scans, labels or settings. Repeat its "
-            "command to resume it, or start afresh with --overwrite in place of --resume."
-        )
+    state = fresh.resumed(folder) if resumes else fresh
     with claim(folder):
         if not request.resume:
             shutil.rmtree(work, ignore_errors=True)
-        write_json(folder / STATE, state.model_dump(mode="json"))
+        state.save(folder)
         due = list(product(range(state.seed, state.seed + repeats), budgets, arms))
         for number, (seed, budget, arm) in enumerate(due, start=1):
             if not state.find(arm.name, budget, seed):
@@ -67,22 +62,12 @@ def compare(
                 own = replace(arm.request, seed=seed, budget=budget)
                 own = replace(own, minutes=first.seconds / 60) if first and first.steps else own
                 state.outcomes.append(_run(arm.name, own, len(state.outcomes)))
-                write_json(folder / STATE, state.model_dump(mode="json"))
+                state.save(folder)
         wanted = [state.find(arm.name, budget, seed) for seed, budget, arm in due]
         state = state.model_copy(update={"outcomes": wanted})
         rows = write_comparison(folder, state, request.reporting)
         shutil.rmtree(work, ignore_errors=True)
     return rows
-
-
-def _check_folder(request: Request) -> None:
-    folder, has_state = request.output, (request.output / STATE).exists()
-    if request.resume and request.overwrite:
-        raise InputError("--resume and --overwrite contradict each other. Give one of them.")
-    hint = ", or --resume to carry on with the comparison" if has_state else ""
-    check_output(folder, overwrite=request.overwrite or (request.resume and has_state), hint=hint)
-    if (folder / DESCRIPTION).exists() or (folder / PLAN).exists():
-        raise InputError(f"{folder}: it holds a model or a search. Give a folder of its own.")
 
 
 def _arms(

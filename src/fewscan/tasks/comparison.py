@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fewscan.errors import DivergedError, count
 from fewscan.io.outputs import write_csv, write_text
@@ -16,12 +16,12 @@ from fewscan.progress import log
 from fewscan.report.closing import Reporting
 from fewscan.report.figures import learning_curves
 from fewscan.report.page import Cell, Page, Picture, Section, Table
+from fewscan.tasks.study import Study
 from fewscan.version import __version__
 
 if TYPE_CHECKING:
     from fewscan.tasks.training_report import Scored
 
-STATE = "comparison.json"
 Row = dict[str, Any]
 _HEADINGS = ("", "Labelled patients", "Mean ± SD", "Difference (95% interval)", "Seconds")
 _METHOD = (
@@ -58,16 +58,14 @@ class Outcome(BaseModel):
         return Draws(np.array(self.scores, dtype=float), self.patients, self.patients)
 
 
-class Comparison(BaseModel):
-    """The content of comparison.json."""
+class Comparison(Study):
+    FILE = "comparison.json"
+    NOUN = "comparison"
 
-    format: int = 1
-    run: str
-    """The digest of the data and of every arm's settings."""
     seed: int
     basis: str
     methods: list[str]
-    outcomes: list[Outcome] = []
+    outcomes: list[Outcome] = Field(default_factory=list)
 
     def find(self, arm: str, budget: float | None, seed: int) -> Outcome | None:
         same = (o for o in self.outcomes if (o.arm, o.budget, o.seed) == (arm, budget, seed))
@@ -82,7 +80,7 @@ def write_comparison(folder: Path, state: Comparison, reporting: Reporting) -> l
     order = list(dict.fromkeys(each.arm for each in state.outcomes))
     # The first row leads, even if it diverged once.
     done.sort(key=lambda each: order.index(each.arm))
-    metric, rows = done[0].metric, _summary(done)
+    metric, rows = done[0].metric, summary_rows(done)
     runs = [
         each.model_dump(include={"arm", "labelled", "seed", "steps", "seconds"})
         | {"score": each.scores[0] if each.scores else None}
@@ -124,7 +122,7 @@ def write_comparison(folder: Path, state: Comparison, reporting: Reporting) -> l
     return rows
 
 
-def _summary(outcomes: Sequence[Outcome]) -> list[Row]:
+def summary_rows(outcomes: Sequence[Outcome]) -> list[Row]:
     groups: dict[float | None, dict[str, dict[int, Outcome]]] = defaultdict(
         lambda: defaultdict(dict)
     )

@@ -12,7 +12,7 @@ from fewscan.errors import InputError
 from fewscan.parallel import granted_cores
 from fewscan.tasks import task_module
 from fewscan.tasks.model import Arrays
-from fewscan.tasks.model_folder import FORMAT, parse_description
+from fewscan.tasks.model_folder import FORMAT, check_format, parse_description
 
 METADATA = "fewscan"
 """The key under which an export holds its model.json, with `stride` and `digest` added."""
@@ -68,8 +68,7 @@ def load_export(path: Path, threads: int | None) -> Any:
             "is not one that fewscan exported, or is damaged" if path.exists() else "is not there"
         )
         raise InputError(f"{path}: this model {cause}. Make it with fewscan export.") from error
-    if version > FORMAT:
-        raise InputError(f"{path}: a newer fewscan wrote this model. Upgrade fewscan.")
+    check_format(version, FORMAT, path, "model")
     module = task_module(task, "model")
     model = module.MODEL(parse_description(module.Description, path, content), engine, stride)
     model.digest = digest

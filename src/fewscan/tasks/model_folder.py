@@ -36,13 +36,17 @@ def read_description(folder: Path) -> tuple[str, dict[str, Any]]:
     content = read_json(path)
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path}: this is not a fewscan model. Give the folder that train wrote.")
-    if content.pop("format") > FORMAT:
-        raise InputError(f"{path}: a newer fewscan wrote this model. Upgrade fewscan.")
+    check_format(content.pop("format"), FORMAT, path, "model")
     if content.pop("weights_sha256", None) != file_digest(folder / WEIGHTS):
         raise InputError(
             f"{folder / WEIGHTS}: it is damaged, or belongs to another model. Copy it again."
         )
     return str(content.pop("task", "")), content
+
+
+def check_format(found: object, newest: int, path: Path, noun: str) -> None:
+    if isinstance(found, int) and found > newest:
+        raise InputError(f"{path}: a newer fewscan wrote this {noun}. Upgrade fewscan.")
 
 
 def read_taught(folder: Path) -> frozenset[str]:
@@ -66,6 +70,18 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_one_way(*, resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Give one of them.")
+
+
+def other_run(folder: Path, noun: str) -> InputError:
+    return InputError(
+        f"{folder}: the {noun} here had other scans, labels or settings. Repeat its command to "
+        "resume it, or start afresh with --overwrite in place of --resume."
+    )
+
+
 class RunFolder:
     """A run works in a hidden subfolder, so an earlier model stays whole until the new one is."""
 
@@ -77,8 +93,7 @@ class RunFolder:
         self._identity = self.work / "run"
 
     def check(self, *, resume: bool, overwrite: bool) -> None:
-        if resume and overwrite:
-            raise InputError("--resume and --overwrite contradict each other. Give one of them.")
+        check_one_way(resume=resume, overwrite=overwrite)
         unfinished = self._identity.exists()
         hint = ", or --resume to carry on with the unfinished run" if unfinished else ""
         resumable = resume and (unfinished or (self.folder / PLAN).exists())
@@ -92,10 +107,7 @@ class RunFolder:
                 self._identity.read_text() if unfinished else SavedPlan.load(self.folder / PLAN).run
             )
             if earlier != run:
-                raise InputError(
-                    f"{self.folder}: the run here had other scans, labels or settings. Repeat its "
-                    "command to resume it, or start afresh with --overwrite in place of --resume."
-                )
+                raise other_run(self.folder, "run")
             if not unfinished:
                 log.info("The run in %s has already finished.", self.folder)
                 shutil.rmtree(self.work, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Which scans `evaluate` scores, whatever the task, and how it says so."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from fewscan.cohort.cases import Case, read_cases
 from fewscan.cohort.files import Images, as_named
 from fewscan.errors import InputError, count, some
 from fewscan.io.outputs import check_output, claim, protect_inputs, write_csv, write_json
+from fewscan.metrics.resampling import Estimate
 from fewscan.progress import log
 from fewscan.report.closing import Reporting
 from fewscan.report.page import Page, Section
@@ -15,6 +17,8 @@ from fewscan.tasks import task_module
 from fewscan.tasks.model_folder import DESCRIPTION
 from fewscan.version import __version__
 
+Entry = dict[str, Any]
+"""One of the `scores` in metrics.json."""
 _FILES = ("metrics.json", "cases.csv", "report.html")
 _OUR_HEADERS = tuple(
     b"image,patient,centre," + rest
@@ -88,6 +92,23 @@ def note(what: str, names: Sequence[str]) -> Note:
     made = Note(f"{what}: {count(len(names), 'scan')} ({some(names)}).")
     made.brief = f"{what}: {count(len(names), 'scan')}."
     return made
+
+
+def score_entry(
+    metric: str, target: str | None, name: str | None, estimate: Estimate, unit: str | None
+) -> Entry:
+    """`name` is the class's."""
+    return {"metric": metric, "target": target, "class": name, **asdict(estimate), "unit": unit}
+
+
+def check_any_labelled(
+    tried: Collection[str], labelled: Iterable[str], labels: Path, table: Path
+) -> None:
+    if set(tried).isdisjoint(labelled):
+        raise InputError(
+            f"{labels}: no label here is for a scan in {table} ({some(sorted(tried))}). "
+            "Name the scans alike in both."
+        )
 
 
 def in_one_line(verdict: str) -> str:

@@ -8,21 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fewscan.errors import DivergedError, InputError, unknown
-from fewscan.io.outputs import check_output, claim, read_json, write_csv, write_json
+from fewscan.io.outputs import claim, read_json, write_csv
 from fewscan.planning.draft import TUNED, Decision, SavedPlan, as_text, check_overrides
 from fewscan.planning.search import Space, sampled, stepwise, stepwise_trials
 from fewscan.progress import log
 from fewscan.report.figures import candidates
 from fewscan.report.page import Cell, Page, Picture, Section, Table
-from fewscan.tasks.model_folder import DESCRIPTION, PLAN
+from fewscan.tasks.model_folder import PLAN
 from fewscan.tasks.request import Request
+from fewscan.tasks.study import Study
 from fewscan.tasks.training_run import set_up, train
 
 _SEARCHES = ("stepwise", "optuna", "random")
-_STATE = "search.json"
 _CAVEAT = (
     "Every trial was scored on the same validation scans, and the best of many is lucky too, so "
     "this score is optimistic. No test scan was scored. A fair figure needs a test split."
@@ -41,13 +41,11 @@ class Trial(BaseModel):
         return tuple(self.scores.values()) or (-1e9,)
 
 
-class State(BaseModel):
-    """The content of search.json."""
+class Search(Study):
+    FILE = "search.json"
+    NOUN = "search"
 
-    format: int = 1
-    run: str
-    """The digest of the data and the settings that the search starts from, and those it varies."""
-    trials: list[Trial] = []
+    trials: list[Trial] = Field(default_factory=list)
 
 
 def tune(request: Request, search: str, vary: Mapping[str, Any], trials: int | None) -> Path:
@@ -56,7 +54,7 @@ def tune(request: Request, search: str, vary: Mapping[str, Any], trials: int | N
         raise unknown("search called", search, _SEARCHES)
     if trials is not None and (trials < 1 or search == "stepwise"):
         raise InputError("--trials is for --search optuna or random, and must be at least 1.")
-    searcher = _Search(request, vary)
+    searcher = _Searcher(request, vary)
     space, start = searcher.space, searcher.start
     with claim(request.output):
         if search == "stepwise":
@@ -70,16 +68,10 @@ def tune(request: Request, search: str, vary: Mapping[str, Any], trials: int | N
     return request.output / PLAN
 
 
-class _Search:
+class _Searcher:
     def __init__(self, request: Request, vary: Mapping[str, Any]) -> None:
         folder = self.folder = request.output
-        if request.resume and request.overwrite:
-            raise InputError("--resume and --overwrite contradict each other. Give one of them.")
-        resumed = request.resume and (folder / _STATE).exists()
-        hint = ", or --resume to carry on with the search" if (folder / _STATE).exists() else ""
-        check_output(folder, overwrite=request.overwrite or resumed, hint=hint)
-        if (folder / DESCRIPTION).exists():
-            raise InputError(f"{folder}: it holds a model. Give the search a folder of its own.")
+        resumed = Search.check_folder(request)
         self.work = folder / ".unfinished"
         self.request = replace(request, output=self.work / "trial", trial_cache=self.work / "cache")
         self.request = replace(self.request, resume=False, overwrite=True)
@@ -93,28 +85,21 @@ class _Search:
         self.space = _space(vary, request.settings, setup.method)
         self.start = {key: _plain(setup.saved.settings[key].value) for key in self.space}
         self.stages: dict[str, list[Trial]] = {}
-        run = f"{setup.saved.run} {' '.join(self.space)}"
-        self.state = State(run=run)
-        if resumed:
-            self.state = State.model_validate(read_json(folder / _STATE))
-        if self.state.run != run:
-            raise InputError(
-                f"{folder}: the search here had other scans, labels or settings. Repeat its "
-                "command to resume it, or start afresh with --overwrite in place of --resume."
-            )
+        fresh = Search(run=f"{setup.saved.run} {' '.join(self.space)}")
+        self.state = fresh.resumed(folder) if resumed else fresh
         self.is_fresh = not resumed
 
     def merit(self, settings: dict[str, Any], stage: str) -> tuple[float, ...]:
         if self.is_fresh:
             shutil.rmtree(self.work, ignore_errors=True)
-            self._save()
+            self.state.save(self.folder)
             self.is_fresh = False
         trial = next((each for each in self.state.trials if each.settings == settings), None)
         if trial is None:
             log.info("\nTrial %d: %s", len(self.state.trials) + 1, _in_words(settings))
             trial = self._train(settings)
             self.state.trials.append(trial)
-            self._save()
+            self.state.save(self.folder)
         self.stages.setdefault(stage, []).append(trial)
         return trial.merit
 
@@ -133,9 +118,6 @@ class _Search:
             scores, plan = {}, None
         shutil.rmtree(folder)
         return Trial(settings=settings, scores=scores, seconds=time.monotonic() - began, plan=plan)
-
-    def _save(self) -> None:
-        write_json(self.folder / _STATE, self.state.model_dump(mode="json"))
 
     def conclude(self, best: dict[str, Any]) -> None:
         winner = next(trial for trial in self.state.trials if trial.settings == best)

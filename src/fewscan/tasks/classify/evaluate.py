@@ -8,7 +8,7 @@ import numpy as np
 
 from fewscan.cohort.cases import Case
 from fewscan.cohort.files import as_named
-from fewscan.errors import InputError, Problems, some
+from fewscan.errors import InputError, Problems
 from fewscan.io.formats import read_scan
 from fewscan.io.layouts import has_table
 from fewscan.io.scan import Scan
@@ -21,7 +21,13 @@ from fewscan.tasks.classify.predictions import read_predictions
 from fewscan.tasks.classify.scores import Outcomes, all_scores
 from fewscan.tasks.classify.summary import score_sections
 from fewscan.tasks.results import TABLE, Prediction
-from fewscan.tasks.scored import check_scores_folder, choose_scored, deliver, gather_cases
+from fewscan.tasks.scored import (
+    check_any_labelled,
+    check_scores_folder,
+    choose_scored,
+    deliver,
+    gather_cases,
+)
 from fewscan.tasks.views import read_map
 
 _COLUMNS = ("image", "patient", "centre", "target", "truth", "predicted", "right")
@@ -51,11 +57,7 @@ def evaluate(
         known = record.tried() if record else {}
         tried = {name: known.get(name) or as_named(name) for name in targets[0].by_scan}
         truths = read_labels(labels, [each.name for each in targets], tried)
-        if tried.keys().isdisjoint(truths.by_scan):
-            raise InputError(
-                f"{labels}: no label here is for a scan in {table} ({some(tried)}). "
-                "Name the scans alike in both."
-            )
+        check_any_labelled(tried, truths.by_scan, labels, table)
         listed = gather_cases(
             tried, truths.names, [table, *([labels] if has_table(labels) else [])], cases
         )

@@ -12,7 +12,6 @@ from fewscan.cohort.cases import Case
 from fewscan.io.scan import Scan
 from fewscan.metrics import classes as metrics
 from fewscan.planning.classification_settings import ClassificationPlan
-from fewscan.progress import progress_bar
 from fewscan.tasks.classify.alignment import align
 from fewscan.tasks.classify.decisions import finding
 from fewscan.tasks.classify.model import ClassificationModel
@@ -21,6 +20,7 @@ from fewscan.tasks.classify.predictions import Column, Predicted
 from fewscan.tasks.classify.scores import Outcomes, all_scores, lead_draws
 from fewscan.tasks.classify.setup import Setup
 from fewscan.tasks.classify.summary import brief_table, score_sections, verdict
+from fewscan.tasks.held_out import are_unseen, each_labelled
 from fewscan.tasks.training_report import Scored
 
 Rows = list[tuple[Case, dict[str, Any]]]
@@ -28,14 +28,11 @@ Rows = list[tuple[Case, dict[str, Any]]]
 
 def gather(model: ClassificationModel, setup: Setup, cases: Sequence[Case], work: Path) -> Rows:
     """Predict the labelled ones among `cases`, from their files, just as `predict` would."""
-    dataset, rows = setup.dataset, []
-    with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
-        for case in dataset.labelled(cases):
-            rows.append(
-                (case, model.row(model.frame(dataset.read(case), dataset.files[case.name])))
-            )
-            bar.update()
-    return rows
+    dataset = setup.dataset
+    return [
+        (case, model.row(model.frame(dataset.read(case), dataset.files[case.name])))
+        for case in each_labelled(dataset, cases)
+    ]
 
 
 def ranking(
@@ -63,7 +60,7 @@ def summarise(setup: Setup, rows: Rows, *, leads: bool) -> Scored | None:
     outcomes, cases, split = _outcomes(setup, rows), list(dict(rows)), setup.dataset.split
     scores = all_scores(outcomes)
     sections = score_sections(outcomes, scores) if leads else []
-    is_unseen = set(cases) <= {*split.validation, *split.test}  # not so for pooled folds
+    is_unseen = are_unseen(cases, split)
     sections += case_sections(outcomes, partial(_look, setup, is_unseen)) if leads else []
     usual = "qwk" if outcomes[0].graded else "auc"
     draws, lead = lead_draws(outcomes, cases, usual), setup.method.selects_by or usual

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,8 @@ from fewscan.metrics import classes as metrics
 from fewscan.metrics.calibration import calibration_error
 from fewscan.metrics.intervals import auc_by_patient, mean_by_patient, share_by_patient
 from fewscan.metrics.resampling import Draws, Estimate
+from fewscan.tasks.scored import Entry, score_entry
 
-Entry = dict[str, Any]
 _OfMatrix = Callable[[np.ndarray], np.ndarray]
 
 _FOR_CLASSES: dict[str, _OfMatrix] = {
@@ -139,7 +139,7 @@ def joint_accuracy(targets: Sequence[Outcomes]) -> list[Entry]:
 
 def _entry(metric: str, target: str | None, name: str | None, estimate: Estimate) -> Entry:
     unit = "grades" if metric in ("mae", "range_width") else None
-    return {"metric": metric, "target": target, "class": name, **asdict(estimate), "unit": unit}
+    return score_entry(metric, target, name, estimate, unit)
 
 
 def _overall(outcomes: Outcomes) -> Iterator[tuple[str, Estimate]]:

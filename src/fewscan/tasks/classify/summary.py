@@ -9,7 +9,8 @@ from fewscan.metrics.classes import roc_curve
 from fewscan.report import figures
 from fewscan.report.page import Cell, Picture, Section, Table
 from fewscan.report.scores import score_cell, sentence
-from fewscan.tasks.classify.scores import Entry, Outcomes
+from fewscan.tasks.classify.scores import Outcomes
+from fewscan.tasks.scored import Entry
 
 _OVERALL = {
     "qwk": "Quadratic kappa",

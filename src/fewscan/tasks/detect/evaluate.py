@@ -27,7 +27,14 @@ from fewscan.tasks.detect.scores import (
 )
 from fewscan.tasks.detect.summary import score_sections
 from fewscan.tasks.results import DETECTIONS, Prediction
-from fewscan.tasks.scored import check_scores_folder, choose_scored, deliver, gather_cases, note
+from fewscan.tasks.scored import (
+    check_any_labelled,
+    check_scores_folder,
+    choose_scored,
+    deliver,
+    gather_cases,
+    note,
+)
 
 _COLUMNS = ("image", "patient", "centre", "lesions", "found", "false_positives")
 _SCORE_HEADINGS = ("score", "probability", "confidence")
@@ -111,11 +118,7 @@ def evaluate(
 def _check_names(marks: Marks, tried: set[str], table: Path, *, is_complete: bool) -> None:
     """`is_complete` if `tried` holds the scans without detections too."""
     labels = marks.source
-    if tried.isdisjoint(marks.by_scan):
-        raise InputError(
-            f"{labels}: no label here is for a scan in {table} ({some(sorted(tried))}). "
-            "Name the scans alike in both."
-        )
+    check_any_labelled(tried, marks.by_scan, labels, table)
     strays, unlabelled = marks.by_scan.keys() - tried, tried - marks.by_scan.keys()
     if strays and unlabelled and is_complete and labels.is_file():
         raise InputError(

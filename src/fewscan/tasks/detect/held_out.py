@@ -8,25 +8,23 @@ from fewscan.io.formats import read_scan
 from fewscan.metrics.detection import RATES
 from fewscan.metrics.resampling import Draws
 from fewscan.planning.detection_settings import DetectionPlan
-from fewscan.progress import progress_bar
 from fewscan.tasks.detect.model import DetectionModel
 from fewscan.tasks.detect.scores import Judged, all_scores, recall_draws
 from fewscan.tasks.detect.setup import Setup
 from fewscan.tasks.detect.summary import score_sections, score_table, verdict
+from fewscan.tasks.held_out import each_labelled
 from fewscan.tasks.training_report import Scored
 
 
 def gather(model: DetectionModel, setup: Setup, cases: Sequence[Case], work: Path) -> list[Judged]:
     """Predict the labelled ones among `cases`, from their files, just as `predict` would."""
-    dataset, judged = setup.dataset, []
-    with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
-        for case in cases:
-            if (lesions := dataset.surveys[case].lesions) is not None:
-                scan = read_scan(case.origin, dataset.spacing)
-                found, radius = model.detect(scan, case.origin), setup.model.description.hit_radius
-                columns = found.columns["score"], found.columns["accepted"]
-                judged.append(Judged.of(case, scan.grid, lesions, found.places, *columns, radius))
-                bar.update()
+    dataset, radius, judged = setup.dataset, setup.model.description.hit_radius, []
+    for case in each_labelled(dataset, cases):
+        scan, lesions = read_scan(case.origin, dataset.spacing), dataset.surveys[case].lesions
+        assert lesions is not None
+        found = model.detect(scan, case.origin)
+        columns = found.columns["score"], found.columns["accepted"]
+        judged.append(Judged.of(case, scan.grid, lesions, found.places, *columns, radius))
     return judged
 
 

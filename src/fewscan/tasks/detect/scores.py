@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,11 @@ from fewscan.io.scan import Grid
 from fewscan.metrics.detection import RATES, Froc, match
 from fewscan.metrics.intervals import mean_by_patient, share_by_patient
 from fewscan.metrics.resampling import Draws, Estimate
+from fewscan.tasks.scored import Entry, score_entry
 
-Entry = dict[str, Any]
 _CURVE = np.unique([*np.geomspace(0.125, 32, 33).round(3), *RATES])
 _LEAST_HIT_RADIUS = 3.0
+_UNITS = {"false_positives": "an image"}
 
 
 def scale_of(grid: Grid | None) -> np.ndarray:
@@ -124,8 +125,7 @@ def _scores(scans: Sequence[Judged], at_rates: Sequence[Draws]) -> list[Entry]:
     found = [(metric, None, draws.estimate()) for metric, draws in recalls.items()]
     patients = np.array([scan.case.group for scan in scans])
     return [
-        {"metric": metric, "target": None, "class": name, **asdict(estimate)}
-        | {"unit": "an image" if metric == "false_positives" else None}
+        score_entry(metric, None, name, estimate, _UNITS.get(metric))
         for metric, name, estimate in (*found, *_at_the_threshold(scans, patients))
         if not math.isnan(estimate.value)
     ]

@@ -14,7 +14,8 @@ from fewscan.report import figures, marks
 from fewscan.report.page import Cell, Picture, Section, Table
 from fewscan.report.scores import centre_sections, score_cell, sentence
 from fewscan.report.viewer import POINT_INKS, Viewer
-from fewscan.tasks.detect.scores import Entry, Judged, scale_of, unit_of
+from fewscan.tasks.detect.scores import Judged, scale_of, unit_of
+from fewscan.tasks.scored import Entry
 from fewscan.tasks.views import View
 
 _NAMES = {

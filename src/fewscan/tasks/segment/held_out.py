@@ -10,7 +10,7 @@ from fewscan.io.formats import read_scan
 from fewscan.io.origin import Origin
 from fewscan.io.scan import Scan
 from fewscan.planning.segmentation_settings import SegmentationPlan
-from fewscan.progress import progress_bar
+from fewscan.tasks.held_out import are_unseen, each_labelled
 from fewscan.tasks.segment.model import SegmentationModel
 from fewscan.tasks.segment.predict import write_mask
 from fewscan.tasks.segment.scores import DEFAULT_TOLERANCE, Pair, Reading, ScanScores, score_pairs
@@ -22,13 +22,11 @@ from fewscan.tasks.training_report import Scored
 def gather(model: SegmentationModel, setup: Setup, cases: Sequence[Case], work: Path) -> list[Pair]:
     """Predict the labelled ones among `cases` into `work`, just as `predict` would."""
     dataset, pairs = setup.dataset, []
-    with progress_bar("Predicting held-out scans", len(dataset.labelled(cases))) as bar:
-        for case in dataset.labelled(cases):
-            scan = read_scan(case.origin, dataset.spacing)
-            found = model.segment(scan, case.origin)
-            mask = Origin(work / write_mask(model, case.name, scan, found, False, work).mask)
-            pairs.append(Pair(case, mask, dataset.masks[case.name], case.origin))
-            bar.update()
+    for case in each_labelled(dataset, cases):
+        scan = read_scan(case.origin, dataset.spacing)
+        found = model.segment(scan, case.origin)
+        mask = Origin(work / write_mask(model, case.name, scan, found, False, work).mask)
+        pairs.append(Pair(case, mask, dataset.masks[case.name], case.origin))
     return pairs
 
 
@@ -38,14 +36,10 @@ def summarise(setup: Setup, pairs: Sequence[Pair], *, leads: bool) -> Scored | N
     evaluation = score_pairs(
         pairs, Reading(setup.dataset.spacing, setup.dataset.legend), DEFAULT_TOLERANCE
     )
-    metrics, unseen = (
-        evaluation.metrics(),
-        setup.dataset.split.validation + setup.dataset.split.test,
-    )
+    metrics = evaluation.metrics()
 
     def doubt(scan: Scan, scores: ScanScores) -> np.ndarray | None:
-        """Pooled folds were predicted by other models than this one."""
-        if not set(evaluation.cases) <= set(unseen):
+        if not are_unseen(evaluation.cases, setup.dataset.split):
             return None
         return setup.model.segment(scan, scores.pair.scan, uncertainty=True).maps[0]
 

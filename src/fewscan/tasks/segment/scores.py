@@ -20,6 +20,7 @@ from fewscan.metrics.intervals import mean_by_patient
 from fewscan.metrics.resampling import Draws
 from fewscan.metrics.segmentation import Agreement, agreements
 from fewscan.parallel import try_files
+from fewscan.tasks.scored import Entry, score_entry
 from fewscan.tasks.segment.conventions import mixed_conventions, mixed_units, size_unit
 
 DEFAULT_TOLERANCE = 2.0
@@ -114,7 +115,7 @@ class Evaluation:
             None if metric in SHARES else grid.unit if metric in DISTANCES else size_unit(grid)[0]
         )
 
-    def scores(self) -> list[dict[str, Any]]:
+    def scores(self) -> list[Entry]:
         """For each metric, the mean over classes (whose class is None), then each class."""
         entries = []
         for metric in METRICS if self.classes else ():
@@ -127,12 +128,8 @@ class Evaluation:
                     [s.pair.case.group for s in scans],
                     most=1 if metric in SHARES else np.inf,
                 )
-                label = {
-                    "metric": metric,
-                    "target": None,
-                    "class": None if value is None else str(value),
-                }
-                entries.append(label | asdict(estimate) | {"unit": self.unit(metric)})
+                name = None if value is None else str(value)
+                entries.append(score_entry(metric, None, name, estimate, self.unit(metric)))
         return entries
 
     def metrics(self) -> dict[str, Any]:
