@@ -22,6 +22,7 @@ GRADED = {
     "idrid": ("idrid-grading", ["retinopathy", "oedema"]),
     "lidc": ("lidc-nodules", ["malignancy"]),
 }
+HIT_RADIUS = 16
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def few_labels(data, patients, split, work):
     scans, masks = (data / folder for folder in FOLDERS[data.name])
     rows = rows_of(data / "cases.csv")
     known = [r["case"] for r in rows if r["labelled_at"] and int(r["labelled_at"]) <= patients]
+    if patients == 1:
+        known = [row["case"] for row in rows if row["patient"] == "patient099"]
     scored = [row["case"] for row in rows if row["split"] == split]
     labels, new = link_files(masks, known, work / "masks"), link_files(scans, scored, work / "new")
     return labels, new, link_files(masks, scored, work / "truth")
@@ -142,18 +145,40 @@ def train_and_grade(data, run, work, options):
         "value"
     ]
     if name == "lidc":
-        scores["malignant_auc"] = malignant_auc(rows_of(results / "predictions.csv"), tested)
+        scores["malignant_auc"] = asdict(auc_by_patient(*malignancy(work)))
     return cost, scores
 
 
-def malignant_auc(predictions, truth):
-    """Ratings 4 and 5 against 1 and 2, by P(4) + P(5), as OR-DGN's authors score it."""
+def malignancy(work):
+    """Ratings 4 and 5 against 1 and 2, by P(4) + P(5), as OR-DGN's authors score it.
+
+    Returns each nodule's chance, whether it is malignant, and its patient.
+    """
+    predictions = rows_of(work / "results" / "predictions.csv")
     chances = {r["image"]: sum(float(r[f"malignancy_p_{k}"]) for k in "45") for r in predictions}
-    kept = [row for row in truth if row["malignancy"] != "3"]
-    found = np.array([chances[row["image"]] for row in kept])
-    positive = np.array([row["malignancy"] in "45" for row in kept])
-    patients = np.array([row["patient"] for row in kept])
-    return asdict(auc_by_patient(found, positive, patients))
+    kept = [row for row in rows_of(work / "truth.csv") if row["malignancy"] != "3"]
+    columns = [(chances[r["image"]], r["malignancy"] in "45", r["patient"]) for r in kept]
+    return map(np.array, zip(*columns, strict=True))
+
+
+def train_and_detect(data, budget, work, options):
+    """Returns the training command's cost, and the mean recall followed by that at each rate."""
+    data = data / "idrid-microaneurysms"
+    rows, points = rows_of(data / "cases.csv"), rows_of(data / "points.csv")
+    for row in rows:
+        (work / row["split"]).mkdir(exist_ok=True)
+        (work / row["split"] / row["image"]).symlink_to((data / "images" / row["image"]).resolve())
+    trained = [row for row in rows if row["split"] == "train"]
+    known = {row["image"] for row in trained if budget == "all" or row["in_fifth"] == "1"}
+    write_csv(work / "points.csv", list(points[0]), [p for p in points if p["image"] in known])
+    model, results, scores = work / "model", work / "results", work / "scores"
+    cost = run_fewscan(
+        "train", "detect", work / "train", "--labels", work / "points.csv", "-o", model, *options
+    )
+    run_fewscan("predict", model, work / "test", "-o", results)
+    truth = "--labels", data / "points.csv", "--hit-radius", HIT_RADIUS
+    run_fewscan("evaluate", results, *truth, "-o", scores)
+    return cost, json.loads((scores / "metrics.json").read_text())["scores"][:6]
 
 
 def interval_text(entry):

@@ -19,7 +19,7 @@ VARIANTS = {name: ["--method", name] for name in CLASSIFICATION} | {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--run", default="knee-fifth", help="as in grading.py")
+    parser.add_argument("--run", default="knee-fifth", help="knee, idrid or lidc; all or fifth")
     parser.add_argument("--minutes", default="3")
     parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
