@@ -1,6 +1,7 @@
 """Reading DICOM: values, geometry, whole exports, and outlines."""
 
 import csv
+import gc
 import shutil
 
 import numpy as np
@@ -302,6 +303,7 @@ def test_a_header_is_parsed_once_unless_its_file_has_changed(tmp_path, monkeypat
     for parsed in (7, 13):  # no two scans share a header, which writing a result amends
         assert (fewscan.read(origin).voxels[0].T - SLICES)[:, 0, 0].tolist() == [5, 0, 0, 0, 0, 0]
         assert len(opened) == parsed
+    assert gc.isenabled()
 
 
 @pytest.mark.filterwarnings("ignore:End of file")

@@ -52,22 +52,15 @@ def launch(processes: int, device: str, arguments: Sequence[str]) -> int:
     if device.lower() != "cpu" and processes > (present := torch.cuda.device_count()):
         raise InputError(f"--gpus {processes}: this machine has {count(present, 'CUDA GPU')}.")
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    for name in ("torch.distributed.elastic", "torch.distributed.elastic.agent.server.api"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     meeting: Any = {"rdzv_backend": "c10d", "rdzv_endpoint": "localhost:0"}
-    literal = [
-        each.replace("$", "$$") for each in arguments
-    ]  # the launcher fills them as templates
+    meeting |= {"local_addr": "localhost"}
+    literal = [each.replace("$", "$$") for each in arguments]  # it takes them for templates
     try:
-        with TemporaryDirectory() as logs:  # its own would be left behind
-            settings = LaunchConfig(
-                1,
-                1,
-                processes,
-                DefaultLogsSpecs(logs),
-                max_restarts=0,
-                local_addr="localhost",
-                **meeting,
-            )
+        with TemporaryDirectory() as folder:  # its own would be left behind
+            logs = DefaultLogsSpecs(folder)
+            settings = LaunchConfig(1, 1, processes, logs, max_restarts=0, **meeting)
             elastic_launch(settings, sys.executable)("-m", "fewscan", *literal)
     except SignalException:  # such as Ctrl-C. It has been passed on, and the processes have spoken.
         return 1

@@ -1,10 +1,12 @@
 """Sorting the files of a PACS export into scans and annotations."""
 
+import gc
 import math
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -46,7 +48,7 @@ def index_files(root: Path, paths: Sequence[Path]) -> tuple[dict[str, Origin], d
     A damaged file counts as a scan, so that reading it gives the error.
     """
     files = []
-    with progress_bar("Sorting DICOM files", len(paths)) as bar:
+    with progress_bar("Sorting DICOM files", len(paths)) as bar, _uncollected():
         for path in paths:
             files.append(_described(path, stamp(path) if path.exists() else ()))
             bar.update()
@@ -73,6 +75,18 @@ def index_files(root: Path, paths: Sequence[Path]) -> tuple[dict[str, Origin], d
             f"studies' scans, such as {_relative(extras[0].path, root)}."
         )
     return _named(groups, root), drawings
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Headers are many small objects without cycles. Walking them took a fifth of a reading."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _series(files: Sequence[_File]) -> Iterator[list[list[_File]]]:
