@@ -342,3 +342,9 @@ def test_a_big_endian_file_without_a_transfer_syntax(tmp_path):
     bare = pydicom.Dataset({element.tag: element for element in dataset})
     bare.save_as(tmp_path / "a.dcm", implicit_vr=False, little_endian=False)
     assert np.array_equal(fewscan.read(tmp_path / "a.dcm").voxels[0, ..., 0], SLICES[0])
+
+
+def test_the_same_bytes_name_other_patients_in_another_character_set(tmp_path):
+    for name, characters in {"Ð": "ISO_IR 100", "Π": "ISO_IR 126"}.items():
+        save(tmp_path / name, SLICES[0], patient=name, SpecificCharacterSet=characters)
+    assert [origin.patient for origin in fewscan.find(tmp_path).values()] == ["Ð", "Π"]

@@ -3,10 +3,14 @@
 import warnings
 from collections import OrderedDict
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.datadict import keyword_dict
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 
 from fewscan.io.origin import stamp
 
@@ -38,6 +42,22 @@ def open_header(path: Path) -> Dataset:
         if dataset := open_file(path):  # it is empty if compressed pixels are cut short
             return dataset
     return open_file(path, with_pixels=False)
+
+
+def value_of(dataset: Dataset, keyword: str) -> Any:
+    """As `dataset.get`, but not to be changed: slices that store the same bytes share a value."""
+    raw = dataset.get_item(keyword_dict[keyword])
+    if raw is None:
+        return None
+    if not isinstance(raw, RawDataElement) or keyword.endswith("Sequence") or raw.length > 256:
+        return dataset.get(keyword)
+    given = dataset.original_character_set
+    return _converted(raw._replace(value_tell=0), *([given] if isinstance(given, str) else given))
+
+
+@lru_cache(maxsize=4096)
+def _converted(raw: RawDataElement, *encodings: str) -> Any:
+    return convert_raw_data_element(raw, encoding=list(encodings)).value
 
 
 def has_pixels(dataset: Dataset) -> bool:

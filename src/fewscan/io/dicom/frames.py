@@ -9,6 +9,8 @@ import pydicom
 from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
 
+from fewscan.io.dicom.files import value_of
+
 PROJECTIONS = ("CR", "DX", "MG", "RG", "PX", "IO", "XA", "RF", "OP", "XC", "ES", "RTIMAGE")
 
 
@@ -22,7 +24,7 @@ class Frame:
         own = self.dataset.get("PerFrameFunctionalGroupsSequence", ())[self.index : self.index + 1]
         holders = (*own, *self.dataset.get("SharedFunctionalGroupsSequence", ()))
         items = (item for holder in holders for item in holder.get(group, ()))
-        values = (item.get(keyword) for item in (*items, self.dataset))
+        values = (value_of(item, keyword) for item in (*items, self.dataset))
         return next((value for value in values if value not in (None, "")), None)
 
     @property
@@ -43,7 +45,7 @@ class Frame:
         position = self.get("PlanePositionSequence", "ImagePositionPatient")
         cosines = self.get("PlaneOrientationSequence", "ImageOrientationPatient")
         is_enhanced, spacing = "PerFrameFunctionalGroupsSequence" in self.dataset, self.spacing
-        is_flat = self.dataset.get("Modality") in PROJECTIONS or frame_count(self.dataset) > 1
+        is_flat = value_of(self.dataset, "Modality") in PROJECTIONS or frame_count(self.dataset) > 1
         if not (position and cosines and spacing) or (is_flat and not is_enhanced):
             return None
         across, down = np.array(cosines, dtype=float).reshape(2, 3)

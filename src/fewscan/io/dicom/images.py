@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset
 
 from fewscan.errors import InputError, named_failures
-from fewscan.io.dicom.files import PIXELS, has_pixels, open_file
+from fewscan.io.dicom.files import PIXELS, has_pixels, open_file, value_of
 from fewscan.io.dicom.frames import Frame, frame_count, frames_of, is_colour, values_of
 from fewscan.io.dicom.stacking import Stack, resampled, stack_slices
 from fewscan.io.origin import Origin
@@ -58,7 +58,7 @@ def _opened(path: Path, files: int) -> Dataset:
             raise ValueError("it holds no image, or is cut short")
         shape = (dataset.Rows, dataset.Columns, files * frame_count(dataset))
     check_size(path, shape, dataset.SamplesPerPixel)
-    if "MOSAIC" in (dataset.get("ImageType") or ()) or "TotalPixelMatrixRows" in dataset:
+    if "MOSAIC" in (value_of(dataset, "ImageType") or ()) or "TotalPixelMatrixRows" in dataset:
         raise InputError(
             f"{path}: it is a mosaic or a tiled slide, which fewscan does not read. "
             "Convert it to NIfTI or TIFF."

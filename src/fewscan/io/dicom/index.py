@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
 from pydicom import Dataset, uid
 
-from fewscan.io.dicom.files import keep, open_header
+from fewscan.io.dicom.files import keep, open_header, value_of
 from fewscan.io.dicom.frames import PROJECTIONS, frame_count
 from fewscan.io.origin import Origin, known_patient, stamp
 from fewscan.progress import progress_bar, warn_once
@@ -22,6 +22,7 @@ from fewscan.progress import progress_bar, warn_once
 Kind = Literal["slice", "image", "drawing", "result", "scout", "capture", "other", "damaged"]
 _SCOUT = re.compile(r"(?i)scout|locali[sz]er|topogram|surview|survey")
 _SAME_PLANE = 0.001
+_PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
 _NOT_SCANS = ("RTDOSE", "MR Spectroscopy Storage")
 
 
@@ -157,14 +158,13 @@ def _described(path: Path, its_stamp: object) -> _File:
         dataset = open_header(path)
         keywords = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
         patient, *texts = (
-            str(dataset.get(keyword) or "").strip()
+            str(value_of(dataset, keyword) or "").strip()
             for keyword in (*keywords, "SeriesNumber", "AccessionNumber")
         )
         file = _File(path, _kind(dataset), known_patient(patient), *texts)  # type: ignore[arg-type]
         if file.kind == "slice":
-            size = (*dataset.PixelSpacing, dataset.Rows, dataset.Columns)
-            plane = tuple(map(float, (*dataset.ImageOrientationPatient, *size)))
-            position = tuple(map(float, dataset.ImagePositionPatient))
+            position, cosines, spacing = (tuple(map(float, value_of(dataset, k))) for k in _PLACE)
+            plane = (*cosines, *spacing, float(dataset.Rows), float(dataset.Columns))
             keep(dataset, path, its_stamp)
             return replace(file, plane=plane, position=position)
         is_drawn = file.kind in ("drawing", "result")
@@ -174,18 +174,18 @@ def _described(path: Path, its_stamp: object) -> _File:
 
 
 def _kind(dataset: Dataset) -> Kind:
-    storage = uid.UID(dataset.get("SOPClassUID") or dataset.file_meta.MediaStorageSOPClassUID).name
-    modality = dataset.get("Modality")
+    get = partial(value_of, dataset)
+    storage = uid.UID(get("SOPClassUID") or dataset.file_meta.MediaStorageSOPClassUID).name
+    modality = get("Modality")
     if modality == "RTSTRUCT" or (modality == "SEG" and "Rows" in dataset):
-        return "result" if dataset.get("Manufacturer") == "fewscan" else "drawing"
+        return "result" if get("Manufacturer") == "fewscan" else "drawing"
     if "Rows" not in dataset or modality in _NOT_SCANS or storage in _NOT_SCANS:
         return "damaged" if "Image Storage" in storage else "other"
-    is_projection, kinds = modality in PROJECTIONS, str(dataset.get("ImageType"))
-    if not is_projection and _SCOUT.search(f"{kinds} {dataset.get('SeriesDescription')}"):
+    is_projection, kinds = modality in PROJECTIONS, str(get("ImageType"))
+    if not is_projection and _SCOUT.search(f"{kinds} {get('SeriesDescription')}"):
         return "scout"
-    placed = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
     is_single = frame_count(dataset) == 1 and "PerFrameFunctionalGroupsSequence" not in dataset
-    if all(map(dataset.get, placed)) and is_single and not is_projection:
+    if all(map(get, _PLACE)) and is_single and not is_projection:
         return "slice"
     is_page = is_single and modality in ("CT", "MR", "PT") and "DERIVED" in kinds
     return "capture" if is_page or "Secondary Capture" in storage else "image"
