@@ -113,7 +113,7 @@ def test_every_setting_and_method_is_documented(task, methods):
     groups += [method.Options for method in methods.values()]
     automatic = {"channels", "colour", "unit", "array_order", "array_flipped", "architecture"}
     if task == "detection":  # its plan is a segmentation's, but it refuses these
-        automatic |= {"resize", "keep_largest", "joined", "look_alikes"}
+        automatic |= {"resize", "keep_largest", "joined", "look_alikes", "focus"}
         automatic |= {"decoders", "identical_decoders", "multi_scale"}
     text = "".join(
         (DOCS / f"{page}.md").read_text() for page in ("training", task, f"{task}-methods")

@@ -113,6 +113,8 @@ def test_a_model_holds_no_name_and_takes_arrays(spots, graded, tmp_path):
     assert model.predict(np.asarray(Image.open(path))) == model.predict(path)
     with pytest.raises(fewscan.InputError, match="volume of 5 slices"):
         model.predict(np.zeros((64, 64, 5)))
+    with pytest.raises(fewscan.InputError, match="not this PngImageFile"):
+        model.predict(Image.open(path))
 
 
 def test_saliency_peaks_on_the_spot_at_another_size(graded):

@@ -185,7 +185,7 @@ def test_a_stopped_command_resumes_to_the_same_model(how, rings, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["mean-teacher", "bcp"])
-def test_resuming_restores_the_teacher_and_the_momentum(method, rings, tmp_path, monkeypatch):
+def test_resuming_restores_the_plan_teacher_and_momentum(method, rings, tmp_path, monkeypatch):
     settings = SMALL | {"widths": (4, 8), "checkpoint_seconds": 0}
     options, save = {"steps": 30, "method": method, "settings": settings}, Trainer.save
 
@@ -197,7 +197,9 @@ def test_resuming_restores_the_teacher_and_the_momentum(method, rings, tmp_path,
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "save", save_and_stop)
         train_on(rings, tmp_path / "a", **options)
-    train_on(rings, tmp_path / "a", resume=True, **options)
+    with monkeypatch.context() as patch:  # as if a later release planned otherwise
+        patch.setattr("fewscan.planning.segmentation._working_step", lambda *_: 2.0)
+        train_on(rings, tmp_path / "a", resume=True, **options)
     train_on(rings, tmp_path / "b", **options)
     assert weights(tmp_path / "a") == weights(tmp_path / "b")
 

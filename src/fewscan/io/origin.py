@@ -13,7 +13,7 @@ class Origin:
 
     path: Path
     """Names it in messages. Of several files, it is their folder or the first."""
-    several: tuple[Path, ...] = field(default=(), hash=False)
+    several: tuple[Path, ...] = field(default=(), hash=False, repr=False)
     """The slices of a DICOM series, or a file for each channel."""
     part: str = ""
     """An array's name within the file; after a slash, an index along its first axis."""

@@ -118,7 +118,7 @@ def check_size(path: Path, shape: Sequence[int], channels: int) -> None:
         )
 
 
-def check_real(path: Path, kind: np.dtype) -> None:
+def check_real(path: Path | str, kind: np.dtype) -> None:
     """Casting to float32 would keep only the real part."""
     if kind.kind == "c":
         raise InputError(f"{path}: its values are complex. Save their magnitude instead.")

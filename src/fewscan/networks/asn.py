@@ -46,5 +46,5 @@ class ASN(Segmenter):
         if not self.reconstructs:
             return super().predict(images)
         rows, columns = images.shape[2:]
-        padded = F.pad(images, (0, -columns % self.stride, 0, -rows % self.stride), "replicate")
+        padded = F.pad(images, self.padding(images), "replicate")
         return self.residual(padded)[..., :rows, :columns]

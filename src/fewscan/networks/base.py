@@ -41,13 +41,17 @@ class Segmenter(nn.Module):
         """float32 probabilities, followed if asked by a map of uncertainty from 0 to 1."""
         shape = images.shape[2:]
         # Padding, unlike resizing the features, leaves every voxel where it is.
-        padding = [amount for size in reversed(shape) for amount in (0, -size % self.stride)]
-        features = self.encode(F.pad(images, padding))
+        features = self.encode(F.pad(images, self.padding(images)))
         logits = self.decode(features).contiguous().float()
         maps = logits.add_(self.offsets.view(-1, *[1] * len(shape))).softmax(dim=1)
         if uncertainty:
             maps = torch.cat([maps, self.uncertainty(features, maps)], dim=1)
         return maps[tuple(map(slice, (*maps.shape[:2], *shape)))]
+
+    def padding(self, images: Tensor) -> list[int]:
+        """For `F.pad`. With a remainder in place of the quotient, an export takes twice as long."""
+        stride, sizes = self.stride, reversed(images.shape[2:])
+        return [n for size in sizes for n in (0, (size + stride - 1) // stride * stride - size)]
 
     def uncertainty(self, features: list[Tensor], probabilities: Tensor) -> Tensor:
         """Entropy, as a share of its maximum."""

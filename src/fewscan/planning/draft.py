@@ -1,5 +1,6 @@
 """Settings with their reasons: gathering, overriding, saving and loading them."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -113,8 +114,14 @@ class SavedPlan(BaseModel):
     method: str
     seed: int
     run: str = ""
-    """A digest of the data and the settings, by which a run is recognised when resumed."""
+    """A digest of the data and the options, by which a run is recognised when resumed."""
     settings: Decisions
+
+    @property
+    def digest(self) -> str:
+        """Of the run and all its settings. A study must not mix the defaults of two releases."""
+        values = [(key, decision.value) for key, decision in self.settings.items()]
+        return hashlib.sha256(repr((self.run, values)).encode()).hexdigest()
 
     def save(self, path: Path) -> None:
         write_json(path, self.model_dump(mode="json"))

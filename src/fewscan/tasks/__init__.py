@@ -9,7 +9,7 @@ _PACKAGES = {"segment": "segment", "classify": "classify", "grade": "classify", 
 
 
 def task_module(task: str, part: str) -> ModuleType:
-    """A task's dataset, checkup, setup, train, model, trainable, predict, evaluate or demo."""
+    """One of the modules that every task has, such as its setup, model, held_out or summary."""
     if task not in _PACKAGES:
         raise unknown("such task as", task, _PACKAGES)
     return import_module(f"fewscan.tasks.{_PACKAGES[task]}.{part}")

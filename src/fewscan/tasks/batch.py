@@ -137,7 +137,9 @@ def as_dicom(result: Result, name: str, folder: Path) -> Iterator[Path]:
         yield folder / file
         result.extras.append(file)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        result.warnings.append(f"it has no DICOM result, as its own header is faulty ({error})")
+        result.warnings.append(
+            f"it has no DICOM result, as its header lacks what one needs ({error})"
+        )
 
 
 def _check(

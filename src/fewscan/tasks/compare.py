@@ -99,7 +99,7 @@ def _arms(
     for name, request in requests.items():
         for budget in budgets:
             setup = set_up(replace(request, fold=fold, budget=budget))
-            runs.append(setup.saved.run)
+            runs.append(setup.saved.digest)
         costs.append(_cost(setup, vary))
         is_timed = costs[-1] != costs[0] and not base.minutes and base.effort != "paper"
         arms.append(_Arm(name, replace(request, fold=fold), is_timed))

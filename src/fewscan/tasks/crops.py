@@ -1,18 +1,20 @@
 """Choosing crops, and cutting the windows around them out of cached scans."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from fewscan.augmentation.spatial import draw_lattices, window_for
-from fewscan.errors import InputError
+from fewscan.cohort.cases import Case
+from fewscan.errors import InputError, Problems
 from fewscan.metrics.segmentation import bounding_box
 from fewscan.planning.segmentation_settings import Preprocessing, SegmentationPlan
 from fewscan.preprocessing.cache import CachedArray
-from fewscan.preprocessing.pipeline import slice_stack
+from fewscan.preprocessing.pipeline import frame_for, slice_stack
 from fewscan.tasks.request import Request
 from fewscan.tasks.stored import Shape
 from fewscan.training.hardware import Hardware, choose_hardware
@@ -51,6 +53,15 @@ def find_places(classes: np.ndarray, dimensions: int) -> dict[int, np.ndarray]:
             positions = np.transpose(np.unravel_index(chosen, parts.shape)) + [e.start for e in box]
             places[index] = positions.astype(np.int32)
     return places
+
+
+def check_frames(surveys: Mapping[Case, Any], settings: Preprocessing) -> None:
+    """Refuse, all at once, the scans whose `grid` cannot be brought into the network's frame."""
+    problems = Problems()
+    for case, survey in surveys.items():
+        with problems.gather():
+            frame_for(survey.grid, settings, case.origin)
+    problems.raise_any()
 
 
 def hardware_for_crops(request: Request, plan: SegmentationPlan, stride: int) -> Hardware:

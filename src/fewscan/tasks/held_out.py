@@ -1,14 +1,14 @@
 """What the tasks share in scoring a new model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from fewscan.cohort.cases import Case
 from fewscan.cohort.splits import Split
 from fewscan.progress import progress_bar
+from fewscan.tasks.dataset import CheckedScans
 
 
-def each_labelled(dataset: Any, cases: Sequence[Case]) -> Iterator[Case]:
+def each_labelled(dataset: CheckedScans, cases: Sequence[Case]) -> Iterator[Case]:
     """The labelled ones among `cases`, with a bar for the work that is done on each."""
     labelled = dataset.labelled(cases)
     with progress_bar("Predicting held-out scans", len(labelled)) as bar:

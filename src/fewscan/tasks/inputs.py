@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,9 @@ from fewscan.errors import InputError
 from fewscan.io.formats import check_scan, read_scan
 from fewscan.io.orientation import Orientation
 from fewscan.io.origin import Origin
-from fewscan.io.scan import Grid, Scan, as_spacing, three_axes
+from fewscan.io.scan import Grid, Scan, as_spacing, check_real, three_axes
 from fewscan.planning.settings import Intake
+from fewscan.tasks.arguments import as_path
 
 Source = str | PathLike[str] | Origin | Scan | np.ndarray
 
@@ -40,8 +40,13 @@ def as_scan(
         shape = given.shape[:-1] if has_channels else given.shape
         scan, source = _from_array(given, shape, affine, settings), "The array"
         scan = replace(scan, colour=colour)
+    elif not isinstance(given, str | PathLike | Origin | Scan):
+        raise InputError(
+            f"A model takes a path, a Scan or a NumPy array, not this {type(given).__name__}. "
+            "Convert it with numpy.asarray."
+        )
     else:
-        given = given if isinstance(given, Origin | Scan) else locate(Path(given))
+        given = given if isinstance(given, Origin | Scan) else locate(as_path(given))
         scan = given if isinstance(given, Scan) else read_scan(given)
         source = "The scan" if isinstance(given, Scan) else str(given)
         shape = scan.grid.shape[: 2 if scan.grid.shape[2] == 1 else 3]
@@ -57,6 +62,7 @@ def _from_array(
     if len(shape) not in (2, 3):
         last = f", then {settings.channels} channels" if settings.channels > 1 else ""
         raise InputError(f"The array has the shape {array.shape}. Give 2 or 3 spatial axes{last}.")
+    check_real("The array", array.dtype)
     voxels = np.moveaxis(array.reshape(*three_axes(shape), -1), -1, 0).astype(np.float32)
     if affine is None:
         usual = Orientation(settings.array_order, settings.array_flipped).affine()

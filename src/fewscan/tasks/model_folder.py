@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from fewscan.errors import InputError
-from fewscan.io.outputs import check_output, read_json, write_json, write_text
+from fewscan.io.outputs import check_output, read_json, write_json
 from fewscan.planning.draft import SavedPlan
 from fewscan.progress import log
 
@@ -90,30 +90,30 @@ class RunFolder:
         self.work = folder / ".unfinished"
         self.checkpoint = self.work / "checkpoint.safetensors"
         self.results = self.work / "results"
-        self._identity = self.work / "run"
+        self._plan = self.work / PLAN
 
     def check(self, *, resume: bool, overwrite: bool) -> None:
         check_one_way(resume=resume, overwrite=overwrite)
-        unfinished = self._identity.exists()
+        unfinished = self._plan.exists()
         hint = ", or --resume to carry on with the unfinished run" if unfinished else ""
         resumable = resume and (unfinished or (self.folder / PLAN).exists())
         check_output(self.folder, overwrite=overwrite or resumable, hint=hint)
 
-    def begin(self, run: str, *, resume: bool) -> bool:
-        """Get ready for the run whose digest is `run`. False if that run has already finished."""
-        if resume and (self._identity.exists() or (self.folder / PLAN).exists()):
-            unfinished = self._identity.exists()
-            earlier = (
-                self._identity.read_text() if unfinished else SavedPlan.load(self.folder / PLAN).run
-            )
-            if earlier != run:
+    def unfinished_plan(self) -> SavedPlan | None:
+        return SavedPlan.load(self._plan) if self._plan.exists() else None
+
+    def begin(self, plan: SavedPlan, *, resume: bool) -> bool:
+        """Get ready for this run. False if it has already finished."""
+        unfinished = self.unfinished_plan() if resume else None
+        if resume and (unfinished or (self.folder / PLAN).exists()):
+            if (unfinished or SavedPlan.load(self.folder / PLAN)).run != plan.run:
                 raise other_run(self.folder, "run")
             if not unfinished:
                 log.info("The run in %s has already finished.", self.folder)
                 shutil.rmtree(self.work, ignore_errors=True)
-            return unfinished
+            return bool(unfinished)
         self._clear()
-        write_text(self._identity, run)
+        plan.save(self._plan)
         return True
 
     def publish(self) -> None:
@@ -124,6 +124,6 @@ class RunFolder:
         self._clear()
 
     def _clear(self) -> None:
-        self._identity.unlink(missing_ok=True)  # first, so that what remains is never resumed
+        self._plan.unlink(missing_ok=True)  # first, so that what remains is never resumed
         if self.work.exists():
             shutil.rmtree(self.work)

@@ -94,9 +94,15 @@ class Choices(Generic[Kind]):
     fixed: Decisions
     room: int = 1
     """How many of a CPU's batches the device holds."""
+    run: str = ""
+    """The digest by which a run is recognised when it is resumed."""
+    begun: Decisions | None = None
+    """The plan of the unfinished run that this one carries on."""
 
     def draft(self, planner: Callable[[str, Decisions], Draft]) -> Draft:
         """The user's settings come first, then the method's, then the planner's."""
+        if self.begun:
+            return Draft(self.begun)
         effort = self.effort if self.effort in EFFORTS else "standard"
         planned = planner(effort, self.fixed).finish(self.method.Plan)
         own = self.method.settings(planned, self.effort)

@@ -25,9 +25,9 @@ from fewscan.training.loop import History
 from fewscan.version import __version__
 
 _NO_SCORE = (
-    f"Fewer than {FEWEST_TO_HOLD_OUT} patients are labelled, or none could be spared, so none was "
-    "held out. For a score, label more, mark some as test in --cases, or give --folds. Until then, "
-    "check the results by eye."
+    f"Fewer than {FEWEST_TO_HOLD_OUT} patients are labelled, apart from any that the model of "
+    "--from has learnt, or none could be spared; so none was held out. For a score, label more, "
+    "mark some as test in --cases, or give --folds. Until then, check the results by eye."
 )
 
 

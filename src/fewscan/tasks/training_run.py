@@ -31,7 +31,7 @@ def train(request: Request, setup: Any = None) -> Any:
     with torch.random.fork_rng(devices=[]), claim(request.output), hardware.in_use():
         # Checked again, now that it is ours.
         by_leader(lambda: folder.check(resume=request.resume, overwrite=request.overwrite))
-        if by_leader(lambda: folder.begin(saved.run, resume=request.resume)):
+        if by_leader(lambda: folder.begin(saved, resume=request.resume)):
             choices = main_choices(saved.settings, task_module(request.task, "checkup").SHOWN)
             log.info("%s", examine(setup.dataset, request.scans))
             log.info("Training %s on %s, with:\n%s", saved.method, hardware, choices)

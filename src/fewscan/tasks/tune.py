@@ -85,7 +85,7 @@ class _Searcher:
         self.space = _space(vary, request.settings, setup.method)
         self.start = {key: _plain(setup.saved.settings[key].value) for key in self.space}
         self.stages: dict[str, list[Trial]] = {}
-        fresh = Search(run=f"{setup.saved.run} {' '.join(self.space)}")
+        fresh = Search(run=f"{setup.saved.digest} {' '.join(self.space)}")
         self.state = fresh.resumed(folder) if resumed else fresh
         self.is_fresh = not resumed
 

@@ -25,11 +25,12 @@ from fewscan.planning.classification_settings import Target
 from fewscan.progress import log
 from fewscan.tasks.classify.labels import Labels, class_key, listed_names
 from fewscan.tasks.classify.targets import make_targets, training_labels
+from fewscan.tasks.dataset import CheckedScans
 from fewscan.tasks.request import Request
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(CheckedScans):
     split: Split
     targets: tuple[Target, ...]
     labels: Labels
@@ -44,8 +45,8 @@ class Dataset:
     def is_labelled(self, case: Case) -> bool:
         return case.name in self.labels.by_scan
 
-    def labelled(self, cases: Sequence[Case]) -> list[Case]:
-        return list(filter(self.is_labelled, cases))
+    def scan_digest(self, case: Case) -> str:
+        return exam_digest(self.exams[case])
 
     def read(self, case: Case) -> list[Scan]:
         return [read_scan(path, self.spacing) for path in self.files[case.name]]

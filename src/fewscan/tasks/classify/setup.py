@@ -17,11 +17,11 @@ from fewscan.planning.conflicts import check_classification
 from fewscan.planning.draft import Decision, Draft, SavedPlan
 from fewscan.preprocessing.framing import resampled_shape
 from fewscan.tasks.classify import checkup
-from fewscan.tasks.classify.dataset import Dataset, exam_digest, load_dataset
+from fewscan.tasks.classify.dataset import Dataset, load_dataset
 from fewscan.tasks.classify.decisions import finding
 from fewscan.tasks.classify.targets import findings
 from fewscan.tasks.classify.trainable import Description, TrainableClassifier
-from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
+from fewscan.tasks.preflight import check_unlabelled, preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Choices, Request
 from fewscan.training.hardware import choose_hardware
 
@@ -54,8 +54,7 @@ def set_up(request: Request) -> Setup:
         dataset = replace(dataset, split=replace(dataset.split, drawn=False))
     positives = findings(request, dataset.targets)
     _check_scans(request, choices, dataset, plan, positives)
-    identity = dataset.digest(), positives, request.own.get("sensitivity")
-    saved = saved_plan(request, choices, plan, draft, identity)
+    saved = saved_plan(request, choices, plan, draft)
     method = choices.method(plan, dataset.targets)
     return Setup(
         dataset, plan, saved, method, _model(request, plan, dataset, saved.seed), positives
@@ -87,12 +86,9 @@ def _check_scans(
         ):
             with problems.gather():
                 resampled_shape(shape, step, framing, path)
-    has_unlabelled = plan.sampling.use_unlabelled and not all(map(dataset.is_labelled, split.train))
-    if choices.method.needs_unlabelled and not has_unlabelled:
-        problems.add(
-            f"{request.scans}: {choices.name} learns from training scans that have no label, and "
-            "has none to use. Add some, or choose --method mrsl."
-        )
+    with problems.gather():
+        are_used = plan.sampling.use_unlabelled
+        check_unlabelled(request, choices, dataset, are_used=are_used, instead="mrsl")
     held_out = dataset.one_hot(split.validation) if "sensitivity" in request.own else []
     for target, labels in zip(dataset.targets, held_out, strict=False):
         if (
@@ -132,6 +128,5 @@ def _model(
         blend=((1.0, 0.0) if probe is None else (0.55, 0.55),) * len(targets),
     )
     model = TrainableClassifier(description, classifier, probe, hardware)
-    taught = dataset.labelled(dataset.split.final_train)
-    model.taught = frozenset(exam_digest(dataset.exams[case]) for case in taught)
+    model.taught = dataset.taught()
     return model

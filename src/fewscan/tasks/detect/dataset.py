@@ -1,7 +1,6 @@
 """Pairing scans with their lesions, checking them all, and measuring them."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,7 @@ from fewscan.io.points import Points, xyz_axes
 from fewscan.io.scan import Grid, Scan
 from fewscan.parallel import try_files
 from fewscan.planning.detection import Marked
+from fewscan.tasks.dataset import CheckedScans
 from fewscan.tasks.detect.labels import Marks, read_marks
 from fewscan.tasks.request import Request
 
@@ -32,7 +32,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(CheckedScans):
     split: Split
     surveys: dict[Case, Survey]
     spacing: tuple[float, ...] | None
@@ -40,8 +40,8 @@ class Dataset:
     def is_labelled(self, case: Case) -> bool:
         return self.surveys[case].lesions is not None
 
-    def labelled(self, cases: Sequence[Case]) -> list[Case]:
-        return list(filter(self.is_labelled, cases))
+    def scan_digest(self, case: Case) -> str:
+        return self.surveys[case].facts.digest
 
     def facts(self) -> dict[Case, list[ScanFacts]]:
         return {case: [survey.facts] for case, survey in self.surveys.items()}

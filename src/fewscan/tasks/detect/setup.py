@@ -7,15 +7,14 @@ import numpy as np
 import torch
 
 from fewscan.cohort.familiar import Familiar
-from fewscan.errors import InputError, Problems
+from fewscan.errors import InputError
 from fewscan.methods import DETECTION
 from fewscan.methods.detection import DetectionMethod
 from fewscan.networks.build import build_finder, build_judge
 from fewscan.planning.conflicts import check_detection
 from fewscan.planning.detection_settings import DetectionPlan
 from fewscan.planning.draft import SavedPlan
-from fewscan.preprocessing.pipeline import frame_for
-from fewscan.tasks.crops import hardware_for_crops
+from fewscan.tasks.crops import check_frames, hardware_for_crops
 from fewscan.tasks.detect import checkup
 from fewscan.tasks.detect.dataset import Dataset, load_dataset
 from fewscan.tasks.detect.model import Description
@@ -42,16 +41,12 @@ def set_up(request: Request) -> Setup:
     check_detection(plan)
     if choices.method.floors:  # validation chooses a setting, so it is never trained on
         dataset = replace(dataset, split=replace(dataset.split, drawn=False))
-    problems = Problems()
-    for case, survey in dataset.surveys.items():
-        with problems.gather():
-            frame_for(survey.grid, plan.preprocessing, case.origin)
-    problems.raise_any()
+    check_frames(dataset.surveys, plan.preprocessing)
     if "sensitivity" in request.own and not any(
         dataset.surveys[c].lesions for c in dataset.split.validation
     ):
         raise InputError("--sensitivity needs validation scans with lesions. Label more patients.")
-    saved = saved_plan(request, choices, plan, draft, (dataset.digest(), dict(request.own)))
+    saved = saved_plan(request, choices, plan, draft)
     return Setup(
         dataset, plan, saved, choices.method(plan), _model(request, plan, dataset, saved.seed)
     )
@@ -83,6 +78,5 @@ def _model(request: Request, plan: DetectionPlan, dataset: Dataset, seed: int) -
     model = TrainableDetector(
         description, finder, judge, hardware_for_crops(request, plan, finder.stride)
     )
-    taught = dataset.labelled(dataset.split.final_train)
-    model.taught = frozenset(dataset.surveys[case].facts.digest for case in taught)
+    model.taught = dataset.taught()
     return model

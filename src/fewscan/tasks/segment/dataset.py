@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +19,7 @@ from fewscan.io.masks import MOST_CLASSES, label_values
 from fewscan.io.origin import Origin
 from fewscan.io.scan import Grid, Scan
 from fewscan.parallel import try_files
+from fewscan.tasks.dataset import CheckedScans
 from fewscan.tasks.request import Request
 from fewscan.tasks.segment.conventions import mixed_conventions, mixed_units
 
@@ -38,7 +38,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(CheckedScans):
     split: Split
     masks: Images
     """By the scan's name."""
@@ -51,8 +51,8 @@ class Dataset:
     def is_labelled(self, case: Case) -> bool:
         return case.name in self.masks
 
-    def labelled(self, cases: Sequence[Case]) -> list[Case]:
-        return [case for case in cases if case.name in self.masks]
+    def scan_digest(self, case: Case) -> str:
+        return self.surveys[case].facts.digest
 
     def read(self, case: Case) -> tuple[Scan, np.ndarray | None]:
         return _read(case, self.masks, self.spacing, self.legend)

@@ -13,9 +13,8 @@ from fewscan.networks.build import build_segmenter
 from fewscan.planning.conflicts import check_segmentation
 from fewscan.planning.draft import SavedPlan
 from fewscan.planning.segmentation_settings import SegmentationPlan
-from fewscan.preprocessing.pipeline import frame_for
-from fewscan.tasks.crops import hardware_for_crops
-from fewscan.tasks.preflight import preflight, pretrained_weights, saved_plan
+from fewscan.tasks.crops import check_frames, hardware_for_crops
+from fewscan.tasks.preflight import check_unlabelled, preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Request
 from fewscan.tasks.segment import checkup
 from fewscan.tasks.segment.dataset import Dataset, load_dataset
@@ -38,20 +37,14 @@ def set_up(request: Request) -> Setup:
     plan = draft.finish(SegmentationPlan)
     check_segmentation(plan, dataset.labels)
     problems = Problems()
-    for case, survey in dataset.surveys.items():
-        with problems.gather():
-            frame_for(survey.grid, plan.preprocessing, case.origin)
-    unlabelled = plan.sampling.use_unlabelled and any(
-        c.name not in dataset.masks for c in dataset.split.train
-    )
-    if choices.method.needs_unlabelled and not unlabelled:
-        problems.add(
-            f"{request.scans}: {choices.name} learns from training scans that have no mask, and "
-            "has none to use. Add some, or choose --method supervised."
-        )
+    with problems.gather():
+        check_frames(dataset.surveys, plan.preprocessing)
+    with problems.gather():
+        are_used = plan.sampling.use_unlabelled
+        check_unlabelled(request, choices, dataset, are_used=are_used, instead="supervised")
     problems.raise_any()
 
-    saved = saved_plan(request, choices, plan, draft, dataset.digest())
+    saved = saved_plan(request, choices, plan, draft)
     method = choices.method(plan, dataset.labels)
     encoder = plan.network.encoder if plan.network.pretrained else None
     pretrained = pretrained_weights(encoder, request)
@@ -68,6 +61,5 @@ def set_up(request: Request) -> Setup:
     model = TrainableSegmenter(
         description, network, hardware_for_crops(request, plan, network.stride)
     )
-    taught = dataset.labelled(dataset.split.final_train)
-    model.taught = frozenset(dataset.surveys[case].facts.digest for case in taught)
+    model.taught = dataset.taught()
     return Setup(dataset, plan, saved, method, model)
