@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -60,14 +61,19 @@ def frame_exam(
 
 def centred(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """Crop the last axes to `shape`, or pad them with zeros, about their middle."""
-    whole = (*array.shape[: -len(shape)], *shape)
-    result, shared = np.zeros(whole, array.dtype), np.minimum(array.shape, whole)
+    result = np.zeros((*array.shape[: -len(shape)], *shape), array.dtype)
+    centre_in(result, array)
+    return result
+
+
+def centre_in(frame: Any, array: Any) -> None:
+    """Copy the middle of `array` to that of `frame`. Both are arrays, or both tensors."""
+    shared = np.minimum(array.shape, frame.shape)
     source, goal = (
         tuple(slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(sizes, shared, strict=True))
-        for sizes in (array.shape, whole)
+        for sizes in (array.shape, frame.shape)
     )
-    result[goal] = array[source]
-    return result
+    frame[goal] = array[source]
 
 
 def graham(image: np.ndarray) -> np.ndarray:

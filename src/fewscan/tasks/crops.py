@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from fewscan.augmentation.spatial import draw_lattices, window_for
@@ -18,6 +19,8 @@ from fewscan.preprocessing.pipeline import frame_for, slice_stack
 from fewscan.tasks.request import Request
 from fewscan.tasks.stored import Shape
 from fewscan.training.hardware import Hardware, choose_hardware
+from fewscan.training.shelf import Shelf
+from fewscan.training.stepper import Batch
 
 _PLACES_A_CLASS = 128
 _OFF_CENTRE = 0.3  # of the crop, each way: a structure must be found wherever it lies
@@ -105,8 +108,10 @@ class CropSampler:
         labelled: Sequence[Example],
         others: Sequence[Example],
         labelled_rows: int,
+        device: torch.device,
     ) -> None:
-        self._plan = plan
+        arrays = (a for example in (*labelled, *others) for a in (example.image, example.classes))
+        self._plan, self._shelf = plan, Shelf.holding(arrays, device)
         crop = plan.sampling.crop
         self._spacing = [step or 1.0 for step in plan.preprocessing.spacing[-len(crop) :]]
         self._window = window_for(crop, self._spacing, plan.augmentation)
@@ -114,11 +119,11 @@ class CropSampler:
         other_rows = plan.sampling.batch - labelled_rows
         self._rows = [_Pool(labelled)] * labelled_rows + [_Pool(others)] * other_rows
 
-    def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def __call__(self, rng: np.random.Generator) -> Batch:
         plan, rows = self._plan, len(self._rows)
         channels = plan.preprocessing.channels * (2 * plan.preprocessing.neighbours + 1)
-        images = np.zeros((rows, channels, *self._window), dtype=np.float16)
-        classes = np.zeros((rows, 1, *self._window), dtype=np.uint8)
+        images = self._shelf.zeros((rows, channels, *self._window), "float16")
+        classes = self._shelf.zeros((rows, 1, *self._window), "uint8")
         for row, pool in enumerate(self._rows):
             self._cut(*self._choose(pool, rng), images[row], classes[row, 0])
         lattices = draw_lattices(rng, rows, plan.sampling.crop, self._spacing, plan.augmentation)
@@ -145,18 +150,16 @@ class CropSampler:
         low, high = (np.clip(place - crop // 2 + way * reach, first, last) for way in (-1, 1))
         return example, rng.integers(low, high + 1)
 
-    def _cut(
-        self, example: Example, corner: np.ndarray, image: np.ndarray, classes: np.ndarray
-    ) -> None:
+    def _cut(self, example: Example, corner: np.ndarray, image: Any, classes: Any) -> None:
         axes = len(self._window)
         start = corner[-axes:] - (self._window - self._crop[-axes:]) // 2
         low = np.maximum(start, 0)
         high = np.minimum(start + self._window, example.image.shape[-axes:])
         source, target = tuple(map(slice, low, high)), tuple(map(slice, low - start, high - start))
-        voxels = example.image.open()
+        voxels = self._shelf.open(example.image)
         neighbours = self._plan.preprocessing.neighbours
         channels = list(voxels) if axes == 3 else slice_stack(voxels, corner[0], neighbours)
         for into, channel in zip(image, channels, strict=True):
             into[target] = channel[source]
         if example.classes:
-            classes[target] = example.classes.open()[(*corner[: 3 - axes], *source)]
+            classes[target] = self._shelf.open(example.classes)[(*corner[: 3 - axes], *source)]

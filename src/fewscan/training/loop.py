@@ -20,10 +20,10 @@ from fewscan.progress import log, progress_bar
 from fewscan.training.hardware import Hardware, keep_freed_memory
 from fewscan.training.learner import Learner, learning_rate
 from fewscan.training.pace import STEPS_A_RECORD, Pace
-from fewscan.training.stepper import Stepper
+from fewscan.training.stepper import Batch, Stepper
 from fewscan.training.tensors import load_tensors, save_tensors
 
-Draw = Callable[[np.random.Generator], dict[str, np.ndarray]]
+Draw = Callable[[np.random.Generator], Batch]
 """Makes one batch, with no source of chance but the generator."""
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -12,6 +11,9 @@ from fewscan.methods.base import Method, Stage, Step
 from fewscan.training.hardware import Hardware
 from fewscan.training.learner import Learner
 from fewscan.training.optimisers import is_replayable
+
+Batch = dict[str, Any]
+"""NumPy arrays, or tensors that are on the device already."""
 
 _STEPS_BEFORE_CAPTURE = 3  # in which the optimiser and cuDNN set themselves up
 
@@ -65,15 +67,15 @@ class Stepper:
         self._losses: dict[str, Tensor] = {}
         self._done = 0
 
-    def __call__(self, batch: dict[str, np.ndarray], progress: float) -> dict[str, Tensor]:
+    def __call__(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Learn from `batch`. The losses returned hold until the next call."""
         self._learner.set_rate(progress)
         self._step.progress.fill_(progress)
         for name, array in batch.items():
-            tensor = torch.from_numpy(array)
+            tensor = torch.as_tensor(array)
             if name not in self._step.batch:
                 self._step.batch[name] = torch.empty_like(tensor, device=self._device)
-            if self._device.type == "cuda":  # so the host draws the next batch during this step
+            if self._device.type == "cuda" and tensor.is_cpu:  # the host need not wait for it
                 self._step.batch[name].copy_(tensor.pin_memory(), non_blocking=True)
             else:
                 self._step.batch[name].copy_(tensor)

@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from fewscan.augmentation.spatial import draw_lattices
 from fewscan.cohort.cases import Case
 from fewscan.methods.probe import scan_weights
 from fewscan.planning.classification_settings import ClassificationPlan
-from fewscan.preprocessing.framing import centred
+from fewscan.preprocessing.framing import centre_in
 from fewscan.tasks.classify.examples import Example
+from fewscan.training.shelf import Shelf
+from fewscan.training.stepper import Batch
 
-Inputs = Callable[[Sequence[Case], np.random.Generator], dict[str, np.ndarray]]
+Inputs = Callable[[Sequence[Case], np.random.Generator], Batch]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class Sampler:
             if count
         ]
 
-    def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def __call__(self, rng: np.random.Generator) -> Batch:
         cases, labels = [], []
         for known, answers, chances, count in self._parts:
             rows = rng.choice(len(known), count, p=chances)
@@ -56,17 +59,22 @@ class Sampler:
         return self._inputs(cases, rng) | {"labels": np.vstack(labels)}
 
 
-def posed_exams(plan: ClassificationPlan, examples: dict[Case, Example]) -> Inputs:
+def posed_exams(
+    plan: ClassificationPlan, examples: dict[Case, Example], device: torch.device
+) -> Inputs:
+    shelf = Shelf.holding((example.frame for example in examples.values()), device)
     framing, settings = plan.preprocessing, plan.augmentation
     in_plane = settings.model_copy(update={"mirror": tuple(a for a in settings.mirror if a)})
     reach = np.subtract(framing.size, plan.crop) / 2 + np.multiply(settings.shift, plan.crop)
 
-    def inputs(cases: Sequence[Case], rng: np.random.Generator) -> dict[str, np.ndarray]:
-        shape = (framing.slices, *framing.size)
-        exams = np.stack([centred(examples[case].frame.open(), shape) for case in cases])
+    def inputs(cases: Sequence[Case], rng: np.random.Generator) -> Batch:
+        shape = (framing.series_count, framing.channels, framing.slices, *framing.size)
+        exams = shelf.zeros((len(cases), *shape), "float16")
+        for exam, case in zip(exams, cases, strict=True):
+            centre_in(exam, shelf.open(examples[case].frame))
         if 0 in settings.mirror:
-            reverse = rng.random(len(cases)) < 0.5
-            exams[reverse] = exams[reverse, :, :, ::-1]
+            for row in np.flatnonzero(rng.random(len(cases)) < 0.5):
+                exams[row] = shelf.flip(exams[row], 2)
         lattices = draw_lattices(rng, len(cases), plan.crop, (1.0, 1.0), in_plane)
         lattices += (rng.uniform(-1, 1, (len(cases), 2)) * reach)[..., None, None]
         return {"exams": exams, "lattices": lattices}

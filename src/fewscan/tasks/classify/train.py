@@ -94,7 +94,8 @@ class TaskRun(Run):
         pools = [Pool(labelled, labels), Pool(others, guesses)]
         rows, frozen = this.stage.labelled_rows(self.plan.sampling.batch), self.members.frozen
         if not frozen:
-            return Sampler(self.plan, pools, rows, posed_exams(self.plan, self.examples))
+            exams = posed_exams(self.plan, self.examples, self.model.hardware.device)
+            return Sampler(self.plan, pools, rows, exams)
         return Sampler(
             self.plan,
             pools,

@@ -98,7 +98,9 @@ class TaskRun(Run):
         if self.request.minutes and this.number == 0:
             self.trainer.pace.reserve = team.by_leader(self.seconds_to_finish)
         examples, rows = list(labelled.values()), this.stage.labelled_rows(self.plan.sampling.batch)
-        return CropSampler(self.plan, examples, others or examples, rows)
+        return CropSampler(
+            self.plan, examples, others or examples, rows, self.model.hardware.device
+        )
 
     def sample(self, cases: Sequence[Case], most: int, number: int = 0) -> list[Case]:
         order = np.random.default_rng([self.setup.saved.seed, number, 1]).permutation(len(cases))

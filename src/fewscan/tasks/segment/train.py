@@ -89,7 +89,8 @@ class TaskRun(Run):
         if pace.deadline is not None and (this.start == 0 or this.stage.end == 1):
             pace.reserve = team.by_leader(lambda: self.seconds_to_score(this.weights))
             pace.reserve += _SECONDS_TO_FINISH + _SECONDS_TO_EXPORT * self.exports
-        return CropSampler(self.plan, labelled, others, this.stage.labelled_rows(sampling.batch))
+        rows = this.stage.labelled_rows(sampling.batch)
+        return CropSampler(self.plan, labelled, others, rows, self.model.hardware.device)
 
     def adopt(self, weights: Path, cases: Sequence[Case]) -> bool:
         """Give the model these weights. False if it fails even on the labelled `cases`."""
