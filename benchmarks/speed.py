@@ -202,7 +202,12 @@ def steps(data, work):
     yield limit("Loading and augmenting, of a default step", share, 15, "%")
 
 
-ROWS = {each.__name__: each for each in (hearts, augmenting, tiles, distances, dicom, steps)}
+def helping(data, work):
+    yield limit("`fewscan --help`", median_seconds(lambda: run_fewscan("--help")), 0.3, "s")
+
+
+_EVERY = (hearts, helping, augmenting, tiles, distances, dicom, steps)
+ROWS = {each.__name__: each for each in _EVERY}
 
 
 def main():
