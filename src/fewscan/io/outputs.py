@@ -40,6 +40,11 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def check_format(found: object, newest: int, path: Path, noun: str) -> None:
+    if isinstance(found, int) and found > newest:
+        raise InputError(f"{path}: a newer fewscan wrote this {noun}. Upgrade fewscan.")
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

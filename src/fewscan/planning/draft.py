@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from fewscan.errors import InputError, Problems, unknown
-from fewscan.io.outputs import read_json, write_json
+from fewscan.io.outputs import check_format, read_json, write_json
 from fewscan.planning.settings import Plan, Settings
 
 Value = TypeVar("Value")
@@ -134,6 +134,5 @@ class SavedPlan(BaseModel):
             raise InputError(
                 f"{path}: this is not a fewscan plan. Give a model's plan.json."
             ) from error
-        if saved.format > FORMAT:
-            raise InputError(f"{path}: a newer fewscan wrote this plan. Upgrade fewscan.")
+        check_format(saved.format, FORMAT, path, "plan")
         return saved

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fewscan.errors import InputError
+from fewscan.io.outputs import check_format
 from fewscan.parallel import granted_cores
 from fewscan.tasks import task_module
 from fewscan.tasks.model import Arrays
-from fewscan.tasks.model_folder import FORMAT, check_format, parse_description
+from fewscan.tasks.model_folder import FORMAT, parse_description
 
 METADATA = "fewscan"
 """The key under which an export holds its model.json, with `stride` and `digest` added."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from fewscan.errors import InputError
-from fewscan.io.outputs import check_output, read_json, write_json
+from fewscan.io.outputs import check_format, check_output, read_json, write_json
 from fewscan.planning.draft import SavedPlan
 from fewscan.progress import log
 
@@ -42,11 +42,6 @@ def read_description(folder: Path) -> tuple[str, dict[str, Any]]:
             f"{folder / WEIGHTS}: it is damaged, or belongs to another model. Copy it again."
         )
     return str(content.pop("task", "")), content
-
-
-def check_format(found: object, newest: int, path: Path, noun: str) -> None:
-    if isinstance(found, int) and found > newest:
-        raise InputError(f"{path}: a newer fewscan wrote this {noun}. Upgrade fewscan.")
 
 
 def read_taught(folder: Path) -> frozenset[str]:

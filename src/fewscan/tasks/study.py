@@ -6,10 +6,9 @@ from typing import ClassVar, Self
 from pydantic import BaseModel
 
 from fewscan.errors import InputError
-from fewscan.io.outputs import check_output, read_json, write_json
+from fewscan.io.outputs import check_format, check_output, read_json, write_json
 from fewscan.tasks.model_folder import (
     DESCRIPTION,
-    check_format,
     check_one_way,
     other_run,
     parse_description,
