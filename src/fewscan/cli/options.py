@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option, echo
 
-_TASKS = ("segment", "classify", "grade", "detect")
+from fewscan.tasks import TASKS
 
 
 def _be_quiet(asked: bool) -> None:
@@ -20,8 +20,8 @@ def _be_quiet(asked: bool) -> None:
 
 def _not_a_path(task: str | None) -> str | None:
     """Without a task the scans take its place, and would be the ones reported missing."""
-    if task and task not in _TASKS and Path(task).exists():
-        raise BadParameter(f"name the task first: {', '.join(_TASKS)}.")
+    if task and task not in TASKS and Path(task).exists():
+        raise BadParameter(f"name the task first: {', '.join(TASKS)}.")
     return task
 
 
@@ -38,7 +38,7 @@ Task = Annotated[
     str,
     Argument(
         callback=_not_a_path,
-        autocompletion=one_of(*_TASKS),
+        autocompletion=one_of(*TASKS),
         help="segment, classify, grade or detect.",
     ),
 ]

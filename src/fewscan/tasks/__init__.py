@@ -6,6 +6,7 @@ from types import ModuleType
 from fewscan.errors import unknown
 
 _PACKAGES = {"segment": "segment", "classify": "classify", "grade": "classify", "detect": "detect"}
+TASKS = tuple(_PACKAGES)
 
 
 def task_module(task: str, part: str) -> ModuleType:
