@@ -67,7 +67,7 @@ def _batches(image: np.ndarray, model: SegmentationModel) -> Iterator[np.ndarray
 
     def note(batch: np.ndarray) -> np.ndarray:
         seen.append(batch)
-        return batch[:, :1].copy()
+        return model.engine.run({"images": batch})["probabilities"]
 
     predict_maps(image, note, model.description.preprocessing, model.description.inference)
     yield from seen[:: -(-len(seen) // 4)]
