@@ -1,4 +1,4 @@
-"""Generated images of other kinds than the real data. Each function gives one, and its mask."""
+"""Generated images of other kinds than the real data. The first ones come with their masks."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -105,3 +105,34 @@ def brain(rng):
     image = gaussian_filter(image * blob(grid, (0, 0, 0), (0.85,) * 3), 0.8)
     image = image * np.exp(0.15 * smooth_noise(rng, shape, 3)) + rng.normal(0, 0.06, shape)
     return (abs(image) * 800).astype(np.int16), np.select(nuclei, [1, 2])
+
+
+# Findings that changes of contrast, blur or noise could erase. Each image shows one, or does not.
+
+
+def tissue(rng):
+    return rng.uniform(0.8, 1.2) * np.exp(0.15 * smooth_noise(rng, (96, 96), 5))
+
+
+def as_picture(rng, image):
+    return (110 * (image + rng.normal(0, 0.04, image.shape))).clip(0, 255).astype(np.uint8)
+
+
+def dark_mass(rng, present):
+    """Every image has a mass, and the finding is that it is darker."""
+    mass = blob(warped_grid(rng, (96, 96), 0.04), rng.uniform(-0.4, 0.4, 2), (0.25, 0.3))
+    darkening = rng.normal(0.35 if present else 0.2, 0.04)
+    return as_picture(rng, tissue(rng) * (1 - darkening * gaussian_filter(1.0 * mass, 1)))
+
+
+def specks(rng, present):
+    """Three faint specks, as calcifications are."""
+    points = np.zeros((96, 96))
+    points[*rng.integers(12, 84, (2, 3))] = 0.5 * present
+    return as_picture(rng, tissue(rng) + gaussian_filter(points, 0.7))
+
+
+def coarse_grain(rng, present):
+    """A texture that is a little coarser throughout."""
+    grain = gaussian_filter(rng.normal(size=(96, 96)), rng.normal(1.0 if present else 0.85, 0.04))
+    return as_picture(rng, tissue(rng) + rng.uniform(0.06, 0.12) * grain / grain.std())

@@ -45,6 +45,18 @@ def phantoms(make, labelled, spacing, data, work):
     return segmenting(work, rows)
 
 
+def findings(make, data, work):
+    """200 scored images, 80 labelled and 220 unlabelled."""
+    rows = []
+    for number in range(500):
+        save(work / "scans" / f"p{number}", make(np.random.default_rng(number), number % 2))
+        finding = ("no", "yes")[number % 2] if number < 280 else ""
+        split = "val" if number < 200 else "train"
+        rows.append({"image": f"p{number}", "split": split, "finding": finding})
+    write_csv(work / "labels.csv", list(rows[0]), rows)
+    return "classify", work / "scans", "--labels", work / "labels.csv"
+
+
 def hearts(change, data, work):
     """ACDC with 3 labelled patients."""
     rows = [row for row in rows_of(data / "acdc" / "cases.csv") if row["split"] != "test"]
@@ -120,6 +132,9 @@ SETS = {
     "radiograph": partial(phantoms, hard_phantoms.radiograph, 4, None),
     "ct-slice": partial(phantoms, hard_phantoms.ct_slice, 8, (0.9, 0.9, 5)),
     "brain": partial(phantoms, hard_phantoms.brain, 3, (1.5,) * 3),
+    "dark-mass": partial(findings, hard_phantoms.dark_mass),
+    "specks": partial(findings, hard_phantoms.specks),
+    "coarse-grain": partial(findings, hard_phantoms.coarse_grain),
     "hearts": partial(hearts, unchanged),
     "turned-hearts": partial(hearts, turned),
     "misleading-hearts": partial(hearts, misleading),
