@@ -321,8 +321,13 @@ def test_the_blend_follows_the_evidence_there_is():
 
 def test_pseudo_labels_keep_a_rare_class_that_never_comes_first():
     rare = np.r_[np.full(90, 0.03), np.full(10, 0.4)]
-    labels = pseudo_labels(np.c_[1 - rare, rare], np.array([0.9, 0.1]))
+    labels = pseudo_labels(np.c_[1 - rare, rare], np.array([0.9, 0.1]), graded=False)
     assert (labels.argmax(axis=1) == (rare > 0.1)).all()
+
+
+def test_pseudo_grades_keep_the_teachers_doubt():
+    found = np.random.default_rng(0).dirichlet(np.ones(4), 50)
+    assert pseudo_labels(found, found.mean(axis=0), graded=True) == pytest.approx(found)
 
 
 def test_a_threshold_reaches_its_sensitivity_on_new_cases():

@@ -23,14 +23,16 @@ def ranked_probability_score(logits: Tensor, labels: Tensor) -> Tensor:
     return (logits.softmax(dim=1) - labels).cumsum(dim=1).square().sum(dim=1)
 
 
-def pseudo_labels(probabilities: np.ndarray, labelled_shares: np.ndarray) -> np.ndarray:
-    """Sharpened (scans, classes), with no class gaining by the sharpening.
+def pseudo_labels(
+    probabilities: np.ndarray, labelled_shares: np.ndarray, *, graded: bool
+) -> np.ndarray:
+    """Soft (scans, classes). Classes are sharpened, but a scan may truly lie between two grades.
 
     Each class's share is set halfway between its predicted one and its share of the labels, as
     the unlabelled scans may have another mix. That keeps a rare class from dying out.
     """
     shares = np.sqrt(probabilities.mean(axis=0) * labelled_shares)
-    labels = probabilities.astype(np.float64) ** _SHARPENING + 1e-12
+    labels = probabilities.astype(np.float64) ** (1 if graded else _SHARPENING) + 1e-12
     for _ in range(_ALIGNING_STEPS):
         labels *= shares / labels.mean(axis=0).clip(1e-30)
         labels /= labels.sum(axis=1, keepdims=True)

@@ -29,6 +29,8 @@ _PIXELS_AN_EXAM = 4e5
 _SIDES = (48, 192, 448)  # the least; the least that a larger scan shrinks to; the most
 _MOST_SLICES = 48
 _MOST_PASSES, _MOST_SEEN = 50, 60_000  # over the training scans, and exams in all
+_FEWEST_COUNTED = 300  # exams; learning takes steps, however few the scans
+_PASSES_TO_MEMORISE = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +66,26 @@ def plan_classification(
     draft.decide("preprocessing.series", series, "As the files are named.")
     _plan_normalisation(draft, exams, scans)
     views, side = _plan_frame(draft, exams, scans[0], work)
-    _plan_augmentation(draft, exams, targets, is_ct(scans))
+    _plan_poses(draft, exams, targets)
     _plan_network(draft, exams, views * max(side, SMALLEST_PROBED) ** 2, work)
-    _plan_schedule(draft, len(exams), views * side**2, work)
+    seen = _plan_schedule(draft, len(exams), views * side**2, work)
+    _plan_intensity(draft, seen, sum(bool(exam.classes) for exam in exams), is_ct(scans))
     graded = all(target.graded for target in targets)
     reason = "Rare classes are shown more often than they occur, so that they are learnt."
     draft.decide("sampling.balance", 0.25 if graded else 0.5, reason)
-    reason = (
-        "The median grade has the least expected error." if graded else "Classes have no order."
-    )
-    draft.decide("inference.decision", "median" if graded else "likeliest", reason)
-    reason = "The plain median is far off least; but with several targets, all should be right."
-    draft.decide("inference.sharpness", 2.0 if len(targets) > 1 else 1.0, reason)
+    _plan_decision(draft, graded, len(targets))
     return draft
+
+
+def _plan_decision(draft: Draft, graded: bool, targets: int) -> None:
+    if not graded:
+        decision, reason = "likeliest", "Classes have no order."
+    elif targets == 1:
+        decision, reason = "spread", "Grades agree best when they spread as the true ones do."
+    else:
+        decision, reason = "median", "With several targets, all should be right at once."
+    draft.decide("inference.decision", decision, reason)
+    draft.decide("inference.sharpness", 2.0 if targets > 1 else 1.0, reason)
 
 
 def _plan_normalisation(draft: Draft, exams: Sequence[Exam], scans: Sequence[ScanFacts]) -> None:
@@ -139,9 +148,7 @@ def _plan_frame(
     return views, math.sqrt(math.prod(size))
 
 
-def _plan_augmentation(
-    draft: Draft, exams: Sequence[Exam], targets: Sequence[Target], ct: bool
-) -> None:
+def _plan_poses(draft: Draft, exams: Sequence[Exam], targets: Sequence[Target]) -> None:
     telling = {
         pose
         for index, target in enumerate(targets)
@@ -168,8 +175,16 @@ def _plan_augmentation(
     sized = "preprocessing.pixel" in draft.decisions
     reason = "Physical size is information, so it barely changes." if sized else reason
     draft.decide_all(reason, "augmentation", scale=1.05 if sized else 1.15, stretch=1.04)
-    reason = "Hounsfield units vary little." if ct else "Contrast and shading vary between scans."
-    draft.decide("augmentation.intensity", 0.2 if ct else 0.3, reason)
+
+
+def _plan_intensity(draft: Draft, seen: int, labelled: int, ct: bool) -> None:
+    """Strong changes keep a long run from learning its scans by heart, but slow a short one."""
+    passes = seen / max(labelled, _FEWEST_COUNTED)
+    strength = round(float(np.clip(passes / _PASSES_TO_MEMORISE, 0.3, 1.0)), 1)
+    reason = "Contrast, shading and noise vary more, the more often a labelled scan is seen."
+    if ct:
+        strength, reason = 0.2, "Hounsfield units vary little."
+    draft.decide("augmentation.intensity", strength, reason)
 
 
 def _plan_network(draft: Draft, exams: Sequence[Exam], probed_pixels: float, work: float) -> None:
@@ -192,13 +207,16 @@ def _plan_network(draft: Draft, exams: Sequence[Exam], probed_pixels: float, wor
     draft.decide("sampling.use_unlabelled", True, "Any scan without a label is unlabelled data.")
 
 
-def _plan_schedule(draft: Draft, exams: int, pixels: float, work: float) -> None:
+def _plan_schedule(draft: Draft, exams: int, pixels: float, work: float) -> int:
+    """Returns how many exams the run will see."""
     batch = 2 * int(np.clip(round(_PIXELS_A_STEP / pixels / 2), 4, 8))
     batch = draft.decide("sampling.batch", batch, "Smaller for large scans, to get more steps.")
-    steps = work * min(_TRAINED_PIXELS / pixels, _MOST_PASSES * max(exams, 300), _MOST_SEEN) / batch
-    draft.decide("schedule.steps", max(60, int(round(steps, -1))), "What the effort affords.")
+    most = min(_TRAINED_PIXELS / pixels, _MOST_PASSES * max(exams, _FEWEST_COUNTED), _MOST_SEEN)
+    steps = max(60, int(round(work * most / batch, -1)))
+    steps = draft.decide("schedule.steps", steps, "What the effort affords.")
     reason = "Suits short runs: a brief warm-up, then a linear fall."
     draft.decide_all(
         reason, "schedule", optimiser="muon", rate=2e-3, weight_decay=0.05, warmup=0.06
     )
     draft.decide("schedule.averaging", 0.99, "Averaged weights give steadier pseudo-labels.")
+    return steps * batch

@@ -81,7 +81,7 @@ class Inference(Settings):
     """Train on pieces of this size from anywhere in the frame, and predict from the middle one."""
     mirrored: bool = False
     """Average the prediction with that of the left-right mirror image."""
-    decision: Literal["likeliest", "median"] = "likeliest"
+    decision: Literal["likeliest", "median", "spread"] = "likeliest"
     sharpness: Annotated[float, Field(ge=1, le=10)] = 1.0
     """The median is that of the probabilities to this power, which draws it to the likeliest."""
     checks: NonNegativeInt = 0

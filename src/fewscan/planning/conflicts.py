@@ -74,7 +74,8 @@ def check_classification(
         and (
             list(cuts) != sorted(set(cuts)) or any(len(t.classes) != len(cuts) + 1 for t in targets)
         ),
-        "classes have no median": plan.inference.decision == "median" and not targets[0].graded,
+        "classes have no median or spread": plan.inference.decision != "likeliest"
+        and not targets[0].graded,
         "calibrate is for segmentation": plan.schedule.calibrate,
     }
     _refuse(conflicts, framing, framing.series_count)

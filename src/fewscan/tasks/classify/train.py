@@ -16,7 +16,7 @@ from fewscan.planning.classification_settings import ClassificationPlan
 from fewscan.report.page import Section
 from fewscan.tasks.classify.batches import Pool, Sampler, posed_exams
 from fewscan.tasks.classify.dataset import Dataset
-from fewscan.tasks.classify.decisions import Calibration, WorkingPoint, finding
+from fewscan.tasks.classify.decisions import Calibration, WorkingPoint, finding, fit_spread
 from fewscan.tasks.classify.examples import cache_examples
 from fewscan.tasks.classify.held_out import Rows, ranking
 from fewscan.tasks.classify.members import Members
@@ -85,9 +85,10 @@ class TaskRun(Run):
             if released:  # the last chance to weigh by scans that are held out
                 self.adopt(weights_at(self.folder.work, RELEASE), self.dataset.split.train)
             self.adopt(this.weights, this.cases, weigh=not released)
+            found = self.members.probabilities(others)
             guesses = [
-                pseudo_labels(found, known.sum(axis=0) / known.sum())
-                for found, known in zip(self.members.probabilities(others), labels, strict=True)
+                pseudo_labels(own, known.sum(axis=0) / known.sum(), graded=target.graded)
+                for target, own, known in zip(self.dataset.targets, found, labels, strict=True)
             ]
         if self.trainer.pace.deadline is not None and this.number == 0:
             self.trainer.pace.reserve = _SECONDS_TO_FINISH + team.by_leader(self.seconds_to_finish)
@@ -118,8 +119,8 @@ class TaskRun(Run):
         return ranking(found, labels, self.setup.method.selects_by)
 
     def calibrate(self) -> None:
-        """Settle the temperatures, the ranges of grades and the thresholds, on validation."""
-        calibrations, points = {}, {}
+        """Settle the temperatures, the grades' scales and ranges, and the thresholds."""
+        calibrations, points, spreads = {}, {}, self.plan.inference.decision == "spread"
         targets, sensitivity = self.dataset.targets, self.request.own.get("sensitivity")
         every = self.members.probabilities(self.validation), self.dataset.one_hot(self.validation)
         for target, found, labels in zip(targets, *every, strict=True):
@@ -127,7 +128,10 @@ class TaskRun(Run):
             temperature = fit_temperature(found, truth)
             found = tempered(found, temperature)
             reach = fit_reach(found, truth) if target.graded else None
-            calibrations[target.name] = Calibration(temperature=temperature, reach=reach)
+            offset, stretch = fit_spread(found, truth) if spreads else (0.0, 1.0)
+            calibrations[target.name] = Calibration(
+                temperature=temperature, reach=reach, offset=offset, stretch=stretch
+            )
             if sensitivity is not None and target.name in self.setup.findings:
                 classes = finding(target, index := self.setup.findings[target.name])
                 positives = found[classes[truth]][:, classes].sum(axis=1)
