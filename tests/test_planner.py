@@ -176,3 +176,19 @@ def test_coarse_unlabelled_scans_do_not_blur_the_labelled_ones():
     structures = measure_structures(*map(fine.orientation.apply, (mask, image)), fine, 0)
     draft = plan_segmentation([fine, *[coarse] * 9], [LabelledScan(fine, structures)], "quick", {})
     assert draft.finish(SegmentationPlan).preprocessing.spacing[1] < 1.2
+
+
+@pytest.mark.parametrize(
+    ("radius", "fixed", "strength"),
+    [
+        (30, {}, 1.0),
+        (2, {}, 0.6),
+        (30, {"network.encoder": None}, 0.6),
+        (30, {"network.pretrained": False}, 0.6),
+        (30, {"preprocessing.normalisation": "window"}, 0.4),
+    ],
+)
+def test_only_thick_structures_and_trained_encoders_get_strong_changes(radius, fixed, strength):
+    fixed = {key: Decision(value, "") for key, value in fixed.items()}
+    draft = draft_for(discs(radius, size=128), fixed=fixed)
+    assert draft.decisions["augmentation.intensity"].value == strength

@@ -25,7 +25,7 @@ from fewscan.tasks.crops import Example
 from fewscan.tasks.segment import held_out
 from fewscan.tasks.segment import train as training
 from fewscan.tasks.segment.calibration import size_offsets
-from fewscan.tasks.segment.examples import with_look_alikes
+from fewscan.tasks.segment.examples import beyond_the_ends, with_look_alikes
 from fewscan.tasks.segment.phantoms import write_phantoms
 from fewscan.tasks.training_run import set_up
 from fewscan.training import pace
@@ -360,3 +360,13 @@ def test_look_alikes_are_false_finds_away_from_any_structure(ring_model, rings, 
     right, empty = with_look_alikes(model, [right, empty])
     assert not right.places
     assert found[*empty.places[0].T].all()
+
+
+def test_pseudo_labels_leave_open_where_a_structure_might_go_on():
+    found = np.zeros((12, 30, 30), dtype=bool)
+    found[4:6, 10:20, 10:20] = found[6, 14:16, 14:16] = True  # two full slices, and a remnant
+    expected = np.zeros_like(found)
+    expected[[1, 2, 3, 6, 7, 8, 9], 8:22, 8:22] = True
+    np.testing.assert_array_equal(beyond_the_ends(found), expected & ~found)
+    for plain in (found[4:5], found[:1], found[:3]):  # single images, and an empty scan
+        assert not beyond_the_ends(plain).any()

@@ -35,6 +35,7 @@ _BUDGETS = {
 }
 _MARGIN = 1.1  # a crop should hold the largest structure and some of its surroundings
 _AMPLE_CHORD = 24
+_STURDY_CHORD = 7  # pixels; blur and noise could erase a thinner structure
 _COARSER = 1.15  # coarse unlabelled scans must not blur the labelled ones by more
 
 
@@ -68,7 +69,8 @@ def plan_segmentation(
     spacing = _plan_spacing(draft, sizes, dimensions, scans[0].unit)
     voxels = _plan_crops(draft, sizes, spacing, dimensions)
     _plan_network(draft, dimensions)
-    mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions, normalisation)
+    mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions)
+    _plan_intensity(draft, normalisation, sizes.chord / spacing[-1])
     _plan_schedule(draft, effort, voxels, dimensions)
     _plan_inference(draft, labelled, mirror, effort, dimensions)
     is_cleaned = set(by_label(labelled)) <= set(draft.decisions["inference.keep_largest"].value)
@@ -170,11 +172,7 @@ def _plan_network(draft: Draft, dimensions: int) -> None:
 
 
 def _plan_augmentation(
-    draft: Draft,
-    labelled: Sequence[LabelledScan],
-    slice_axis: int,
-    dimensions: int,
-    normalisation: str,
+    draft: Draft, labelled: Sequence[LabelledScan], slice_axis: int, dimensions: int
 ) -> tuple[int, ...]:
     """Returns the axes that may be mirrored."""
     sided = sided_axes(labelled)
@@ -194,11 +192,19 @@ def _plan_augmentation(
     draft.decide("augmentation.stretch", 1.1, reason)
     draft.decide("augmentation.warp", 0.03, reason)
     draft.decide("augmentation.shift", 0.1, reason)
-    if normalisation == "window":
-        draft.decide("augmentation.intensity", 0.4, "Hounsfield units vary little between scans.")
-    else:
-        draft.decide("augmentation.intensity", 0.6, "Contrast and shading vary between scans.")
     return mirror
+
+
+def _plan_intensity(draft: Draft, normalisation: str, chord_pixels: float) -> None:
+    encoder, pretrained = map(draft.decisions.get, ("network.encoder", "network.pretrained"))
+    learns_fast = encoder and encoder.value and (pretrained is None or pretrained.value)
+    if normalisation == "window":
+        strength, reason = 0.4, "Hounsfield units vary little between scans."
+    elif learns_fast and chord_pixels >= _STURDY_CHORD:
+        strength, reason = 1.0, "Other scanners differ widely, and thick structures survive it."
+    else:
+        strength, reason = 0.6, "Contrast and shading vary between scans."
+    draft.decide("augmentation.intensity", strength, reason)
 
 
 def _plan_schedule(draft: Draft, effort: str, voxels: int, dimensions: int) -> None:

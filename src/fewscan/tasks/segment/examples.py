@@ -18,6 +18,8 @@ from fewscan.tasks.segment.dataset import Dataset
 from fewscan.tasks.segment.model import SegmentationModel
 
 _APART = 11  # voxels across; a false find this near a structure is only a wrong outline
+_FADED = 0.25  # of the area in the fuller slice beside it
+_RIM = 5  # pixels across, by which a structure may move between slices
 
 
 def cache_examples(
@@ -53,12 +55,29 @@ def within_allowance(
     return shuffled[: np.searchsorted(sizes, voxels) + 1]
 
 
+def beyond_the_ends(found: np.ndarray) -> np.ndarray:
+    """Where the structures in `found`, (slice, row, column), might go on in further slices.
+
+    A network that sees slices alone loses whole ones. As background, they would teach that loss.
+    """
+    areas = found.sum(axis=(1, 2))
+    is_faded = areas <= _FADED * ndimage.maximum_filter1d(areas, 3)
+    reach = 2 * np.count_nonzero(areas) + 1
+    is_near = ndimage.maximum_filter1d(areas > 0, reach)
+    footprint = ndimage.maximum_filter(found.any(axis=0), _RIM)
+    return np.asarray((is_faded & is_near)[:, None, None] & footprint & ~found)
+
+
 def pseudo_label(model: SegmentationModel, examples: Sequence[Example]) -> list[Example]:
+    settings = model.description.preprocessing
+
     def label(example: Example) -> Example:
         classes = model.classes_of(example.image.open(), example.image.shape[1:]).mask
         # Places come from before the clean-up, so that crops visit what fooled the model.
-        places = find_places(classes, model.description.preprocessing.dimensions)
+        places = find_places(classes, settings.dimensions)
         model.clean(classes)
+        if settings.layout == "2d":
+            classes[beyond_the_ends(classes > 0)] = len(model.classes)  # ignored
         stored = CachedArray.store(example.image.path.with_suffix(".pseudo"), classes)
         return Example(example.image, stored, places)
 
