@@ -183,12 +183,13 @@ def test_coarse_unlabelled_scans_do_not_blur_the_labelled_ones():
     [
         (30, {}, 1.0),
         (2, {}, 0.6),
+        (8, {}, 0.6),  # thick enough, but too small a part of the scan to be an organ
         (30, {"network.encoder": None}, 0.6),
         (30, {"network.pretrained": False}, 0.6),
         (30, {"preprocessing.normalisation": "window"}, 0.4),
     ],
 )
-def test_only_thick_structures_and_trained_encoders_get_strong_changes(radius, fixed, strength):
+def test_only_thick_organs_and_trained_encoders_get_strong_changes(radius, fixed, strength):
     fixed = {key: Decision(value, "") for key, value in fixed.items()}
     draft = draft_for(discs(radius, size=128), fixed=fixed)
     assert draft.decisions["augmentation.intensity"].value == strength

@@ -70,7 +70,8 @@ def plan_segmentation(
     voxels = _plan_crops(draft, sizes, spacing, dimensions)
     _plan_network(draft, dimensions)
     mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions)
-    _plan_intensity(draft, normalisation, sizes.chord / spacing[-1])
+    are_organs = set(by_label(labelled)) <= set(single_part_labels(labelled))
+    _plan_intensity(draft, normalisation, are_organs and sizes.chord >= _STURDY_CHORD * spacing[-1])
     _plan_schedule(draft, effort, voxels, dimensions)
     _plan_inference(draft, labelled, mirror, effort, dimensions)
     is_cleaned = set(by_label(labelled)) <= set(draft.decisions["inference.keep_largest"].value)
@@ -195,13 +196,14 @@ def _plan_augmentation(
     return mirror
 
 
-def _plan_intensity(draft: Draft, normalisation: str, chord_pixels: float) -> None:
+def _plan_intensity(draft: Draft, normalisation: str, thick_organs: bool) -> None:
+    """An organ is known by its shape, but a lesion by a contrast that strong changes would hide."""
     encoder, pretrained = map(draft.decisions.get, ("network.encoder", "network.pretrained"))
     learns_fast = encoder and encoder.value and (pretrained is None or pretrained.value)
     if normalisation == "window":
         strength, reason = 0.4, "Hounsfield units vary little between scans."
-    elif learns_fast and chord_pixels >= _STURDY_CHORD:
-        strength, reason = 1.0, "Other scanners differ widely, and thick structures survive it."
+    elif learns_fast and thick_organs:
+        strength, reason = 1.0, "Other scanners differ widely, and thick organs survive it."
     else:
         strength, reason = 0.6, "Contrast and shading vary between scans."
     draft.decide("augmentation.intensity", strength, reason)
