@@ -13,6 +13,8 @@ from fewscan.planning.classification import Exam, plan_classification
 from fewscan.planning.classification_settings import ClassificationPlan, Target
 from fewscan.planning.draft import Decision
 
+KEYS = {"steps": "schedule.steps", "sharpness": "inference.sharpness"}
+
 
 def plan_for(labelled=6, *, graded=(True,), values=(0, 255), **fixed):
     image = np.random.default_rng(0).uniform(*values, (1, 64, 64, 1)).round().astype("f")
@@ -24,7 +26,7 @@ def plan_for(labelled=6, *, graded=(True,), values=(0, 255), **fixed):
         for classes in [(n % 3,) * len(graded)]
     ]
     targets = [Target(name=f"t{n}", classes=tuple("012"), graded=g) for n, g in enumerate(graded)]
-    fixed = {f"schedule.{name}": Decision(value, "") for name, value in fixed.items()}
+    fixed = {KEYS[name]: Decision(value, "") for name, value in fixed.items()}
     return plan_classification(exams, targets, (), 1.0, fixed).finish(ClassificationPlan)
 
 
@@ -46,3 +48,7 @@ def test_hounsfield_units_vary_little_however_long_the_run():
 )
 def test_the_decision_suits_the_targets(graded, decision):
     assert plan_for(graded=graded).inference.decision == decision
+
+
+def test_a_given_sharpness_keeps_the_median():
+    assert plan_for(sharpness=2.0).inference.decision == "median"

@@ -80,6 +80,8 @@ def plan_classification(
 def _plan_decision(draft: Draft, graded: bool, targets: int) -> None:
     if not graded:
         decision, reason = "likeliest", "Classes have no order."
+    elif "inference.sharpness" in draft.decisions:
+        decision, reason = "median", "A sharpness was given, and only the median has one."
     elif targets == 1:
         decision, reason = "spread", "Grades agree best when they spread as the true ones do."
     else:
