@@ -70,11 +70,12 @@ def plan_segmentation(
     voxels = _plan_crops(draft, sizes, spacing, dimensions)
     _plan_network(draft, dimensions)
     mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions)
-    are_organs = set(by_label(labelled)) <= set(single_part_labels(labelled))
+    labels, organs = set(by_label(labelled)), single_part_labels(labelled)
+    are_organs = labels <= set(organs)
     _plan_intensity(draft, normalisation, are_organs and sizes.chord >= _STURDY_CHORD * spacing[-1])
     _plan_schedule(draft, effort, voxels, dimensions)
-    _plan_inference(draft, labelled, mirror, effort, dimensions)
-    is_cleaned = set(by_label(labelled)) <= set(draft.decisions["inference.keep_largest"].value)
+    _plan_inference(draft, labelled, organs, mirror, effort, dimensions)
+    is_cleaned = labels <= set(draft.decisions["inference.keep_largest"].value)
     reason = "Only where the clean-up cannot remove false finds."
     draft.decide("sampling.look_alikes", not is_cleaned, reason)
     return draft
@@ -227,6 +228,7 @@ def _plan_schedule(draft: Draft, effort: str, voxels: int, dimensions: int) -> N
 def _plan_inference(
     draft: Draft,
     labelled: Sequence[LabelledScan],
+    organs: tuple[int, ...],
     mirror: tuple[int, ...],
     effort: str,
     dimensions: int,
@@ -239,7 +241,7 @@ def _plan_inference(
     reason = "Where one view is sure of the background, further ones change nothing."
     draft.decide("inference.focus", _BUDGETS[dimensions].multiple, reason)
     reason = "Only organs that are present, and in one piece, in the labelled scans."
-    draft.decide("inference.keep_largest", single_part_labels(labelled), reason)
+    draft.decide("inference.keep_largest", organs, reason)
     reason = "Only if those labels touch each other in every labelled scan."
     draft.decide("inference.joined", forms_one_piece(labelled), reason)
 
