@@ -11,9 +11,11 @@ from typing import TypeVar
 
 import torch
 from torch import nn
+from torch.backends.cpu import get_cpu_capability
 
 from fewscan.errors import InputError, NoMemoryError, count
 from fewscan.parallel import check_threads, granted_cores
+from fewscan.training.winograd import Winograd
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -48,6 +50,13 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         kind = self.device.type if self.bfloat16 else "cpu"
         return torch.autocast(kind, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
+
+    @contextmanager
+    def for_learning(self) -> Iterator[None]:
+        """Wider processors than AVX2 ones are held back by their memory, not by arithmetic."""
+        is_narrow = self.device.type == "cpu" and get_cpu_capability() == "AVX2"
+        with Winograd() if is_narrow and not self.bfloat16 else self.autocast():
+            yield
 
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)

@@ -18,17 +18,17 @@ Batch = dict[str, Any]
 _STEPS_BEFORE_CAPTURE = 3  # in which the optimiser and cuDNN set themselves up
 
 
-class _MixedPrecision:
-    """Runs a network's own calls under autocast, so that augmentation and losses stay float32."""
+class _Hastened:
+    """Runs a network's own calls in the fastest arithmetic; augmentation and losses stay plain."""
 
     def __init__(self, network: nn.Module, hardware: Hardware) -> None:
-        self._network, self._autocast = network, hardware.autocast()
+        self._network, self._hastened = network, hardware.for_learning
 
     def __call__(self, *inputs: Tensor) -> Any:
-        return self._autocast(self._network)(*inputs)
+        return self._hastened()(self._network)(*inputs)
 
     def __getattr__(self, name: str) -> Any:
-        return self._autocast(getattr(self._network, name))
+        return self._hastened()(getattr(self._network, name))
 
 
 class _Objective(nn.Module):
@@ -48,8 +48,8 @@ class Stepper:
     def __init__(self, learner: Learner, method: Method, stage: Stage, hardware: Hardware) -> None:
         self._learner, self._device = learner, hardware.device
         self._step = Step(
-            network=_MixedPrecision(learner.network, hardware),
-            teacher=_MixedPrecision(learner.average, hardware),
+            network=_Hastened(learner.network, hardware),
+            teacher=_Hastened(learner.average, hardware),
             batch={},
             stage=stage,
             progress=torch.zeros((), device=hardware.device),

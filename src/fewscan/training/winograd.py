@@ -1,0 +1,88 @@
+"""3 x 3 convolutions with a quarter of the multiplications (Lavin and Gray, 2016).
+
+PyTorch's own already run at the peak of an AVX2 processor, so only less arithmetic is faster there.
+Kernels and 6 x 6 tiles are read as polynomials, which are multiplied at six points on each axis.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_POINTS = np.array([0, 1, -1, 2, -0.5])  # and infinity; these round less than 2 and -2
+_FEWEST_CHANNELS, _FEWEST_PIXELS = 48, 400  # with fewer, the transforms cost more than is saved
+_MOST_VALUES = 5_000_000  # the backward pass keeps 2.25 times as many
+
+
+def _at_points(terms: int) -> np.ndarray:
+    """From the coefficients of a polynomial in two variables to its 36 values."""
+    along = np.vstack([_POINTS[:, None] ** np.arange(terms), np.eye(terms)[-1]])
+    return np.kron(along, along)
+
+
+_TILE, _KERNEL, _OUTPUT = (
+    torch.tensor(matrix.copy(), dtype=torch.float32, device="cpu")
+    for matrix in (np.linalg.inv(_at_points(6)).T, _at_points(3), _at_points(4).T)
+)
+
+
+class Winograd(TorchFunctionMode):
+    """Within this, float32 convolutions on the CPU take the short cut wherever it pays."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.conv2d and len(args) == 7 and _pays(*args):
+            maps = _Convolution.apply(*args[:2])
+            return maps if args[2] is None else maps + args[2][:, None, None]
+        return func(*args, **kwargs or {})
+
+
+def _pays(maps: Tensor, kernels: Tensor, _: Tensor | None, *geometry: Any) -> bool:
+    return (
+        geometry == ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation and groups
+        and kernels.shape[2:] == (3, 3)
+        and min(kernels.shape[:2]) >= _FEWEST_CHANNELS
+        and _FEWEST_PIXELS * maps.shape[1] <= maps.numel() <= _MOST_VALUES
+    )
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, kernels: Tensor) -> Tensor:
+        _, channels, rows, columns = ctx.shape = maps.shape
+        tiles = _padded(maps, 1).unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
+        values = (_TILE @ tiles.reshape(36, -1)).view(36, -1, channels)
+        weights = (_KERNEL @ kernels.permute(2, 3, 0, 1).reshape(9, -1)).view(36, -1, channels)
+        ctx.save_for_backward(values, weights)
+        output = (_OUTPUT @ (values @ weights.mT).flatten(1)).view(4, 4, *tiles.shape[2:5], -1)
+        output = output.permute(2, 3, 0, 4, 1, 5).flatten(3, 4).flatten(1, 2)
+        return output[:, :rows, :columns].permute(0, 3, 1, 2).clone(memory_format=torch.channels_last)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        (values, weights), (count, channels, rows, columns) = ctx.saved_tensors, ctx.shape
+        tiles = _padded(gradients[0], 0).unfold(1, 4, 4).unfold(2, 4, 4).permute(4, 5, 0, 1, 2, 3)
+        down, across = tiles.shape[3:5]
+        of_products = (_OUTPUT.T @ tiles.reshape(16, -1)).view(36, -1, weights.shape[1])
+        of_kernels = (_KERNEL.T @ (of_products.mT @ values).flatten(1)).view(3, 3, -1, channels)
+        of_tiles = _TILE.T @ (of_products @ weights).flatten(1)
+        of_tiles = of_tiles.view(6, 6, count, down, across, channels).permute(2, 3, 0, 4, 1, 5)
+        # A tile's last two rows and columns are its neighbours' first.
+        of_maps = values.new_zeros(count, down + 1, 4, across + 1, 4, channels)
+        of_maps[:, :-1, :, :-1] = of_tiles[:, :, :4, :, :4]
+        of_maps[:, 1:, :2, :-1] += of_tiles[:, :, 4:, :, :4]
+        of_maps[:, :-1, :, 1:, :2] += of_tiles[:, :, :4, :, 4:]
+        of_maps[:, 1:, :2, 1:, :2] += of_tiles[:, :, 4:, :, 4:]
+        of_maps = of_maps.flatten(3, 4).flatten(1, 2)[:, 1 : rows + 1, 1 : columns + 1]
+        return of_maps.permute(0, 3, 1, 2), of_kernels.permute(2, 3, 0, 1)
+
+
+def _padded(maps: Tensor, margin: int) -> Tensor:
+    """Channels last, with sides filled up to whole tiles."""
+    below, right = (margin + -side % 4 for side in maps.shape[2:])
+    return F.pad(maps.permute(0, 2, 3, 1), (0, 0, margin, right, margin, below))
