@@ -52,26 +52,28 @@ def _pays(maps: Tensor, kernels: Tensor, _: Tensor | None, *geometry: Any) -> bo
 
 
 class _Convolution(torch.autograd.Function):
+    """Transformed tiles and kernels are (36 points, tiles or kernels, channels)."""
+
     @staticmethod
     def forward(ctx: Any, maps: Tensor, kernels: Tensor) -> Tensor:
-        _, channels, rows, columns = ctx.shape = maps.shape
-        tiles = _padded(maps, 1).unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)
-        values = (_TILE @ tiles.reshape(36, -1)).view(36, -1, channels)
-        weights = (_KERNEL @ kernels.permute(2, 3, 0, 1).reshape(9, -1)).view(36, -1, channels)
+        _, _, rows, columns = ctx.shape = maps.shape
+        tiles = _tiles(maps, margin=1)
+        values = _each(_TILE, tiles.flatten(3, 4).flatten(0, 2)).transpose(0, 1)
+        weights = _each(_KERNEL, kernels.flatten(2).mT).transpose(0, 1)
         ctx.save_for_backward(values, weights)
-        output = (_OUTPUT @ (values @ weights.mT).flatten(1)).view(4, 4, *tiles.shape[2:5], -1)
-        output = output.permute(2, 3, 0, 4, 1, 5).flatten(3, 4).flatten(1, 2)
-        return output[:, :rows, :columns].permute(0, 3, 1, 2).clone(memory_format=torch.channels_last)
+        output = _each(_OUTPUT, (values @ weights.mT).transpose(0, 1))
+        output = output.view(*tiles.shape[:3], 4, 4, -1).transpose(2, 3).flatten(3, 4).flatten(1, 2)
+        return output[:, :rows, :columns].movedim(3, 1).clone(memory_format=torch.channels_last)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
         (values, weights), (count, channels, rows, columns) = ctx.saved_tensors, ctx.shape
-        tiles = _padded(gradients[0], 0).unfold(1, 4, 4).unfold(2, 4, 4).permute(4, 5, 0, 1, 2, 3)
-        down, across = tiles.shape[3:5]
-        of_products = (_OUTPUT.T @ tiles.reshape(16, -1)).view(36, -1, weights.shape[1])
-        of_kernels = (_KERNEL.T @ (of_products.mT @ values).flatten(1)).view(3, 3, -1, channels)
-        of_tiles = _TILE.T @ (of_products @ weights).flatten(1)
-        of_tiles = of_tiles.view(6, 6, count, down, across, channels).permute(2, 3, 0, 4, 1, 5)
+        tiles = _tiles(gradients[0], margin=0)
+        down, across = tiles.shape[1:3]
+        of_products = _each(_OUTPUT.T, tiles.flatten(3, 4).flatten(0, 2)).transpose(0, 1)
+        of_kernels = _each(_KERNEL.T, (of_products.mT @ values).transpose(0, 1))
+        of_tiles = _each(_TILE.T, (of_products @ weights).transpose(0, 1))
+        of_tiles = of_tiles.view(count, down, across, 6, 6, channels).transpose(2, 3)
         # A tile's last two rows and columns are its neighbours' first.
         of_maps = values.new_zeros(count, down + 1, 4, across + 1, 4, channels)
         of_maps[:, :-1, :, :-1] = of_tiles[:, :, :4, :, :4]
@@ -79,10 +81,16 @@ class _Convolution(torch.autograd.Function):
         of_maps[:, :-1, :, 1:, :2] += of_tiles[:, :, :4, :, 4:]
         of_maps[:, 1:, :2, 1:, :2] += of_tiles[:, :, 4:, :, 4:]
         of_maps = of_maps.flatten(3, 4).flatten(1, 2)[:, 1 : rows + 1, 1 : columns + 1]
-        return of_maps.permute(0, 3, 1, 2), of_kernels.permute(2, 3, 0, 1)
+        return of_maps.movedim(3, 1), of_kernels.mT.unflatten(2, (3, 3))
 
 
-def _padded(maps: Tensor, margin: int) -> Tensor:
-    """Channels last, with sides filled up to whole tiles."""
+def _tiles(maps: Tensor, margin: int) -> Tensor:
+    """(batch, down, across, row, column, channels): squares of four pixels and their margins."""
     below, right = (margin + -side % 4 for side in maps.shape[2:])
-    return F.pad(maps.permute(0, 2, 3, 1), (0, 0, margin, right, margin, below))
+    padded, side = F.pad(maps.movedim(1, 3), (0, 0, margin, right, margin, below)), 4 + 2 * margin
+    return padded.unfold(1, side, 4).unfold(2, side, 4).movedim(3, 5).contiguous()
+
+
+def _each(transform: Tensor, matrices: Tensor) -> Tensor:
+    """MKL shares many small products among its threads far better than one long one."""
+    return torch.bmm(transform.expand(len(matrices), -1, -1), matrices)
