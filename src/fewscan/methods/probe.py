@@ -7,10 +7,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from fewscan.planning.ridge import fit_ridge, standardising
+from fewscan.planning.ridge import Ridge, fit_ridge, standardising
 
 _MIXES = ((1.0, 0.0, 0.0), (0.3, 0.7, 0.0), (0.7, 0.0, 0.3))
 """Shares of the kernel for what is there, where it is, and the scan's size."""
+_OF_SPOTS = 0.85
+_CLEARLY = 2  # standard errors; among few scans, a few features often win by chance
 _EVEN, _LEEWAY = 0.55, 0.4  # a member's expected weight, and how far it usually lies from that
 
 
@@ -42,18 +44,32 @@ def fit_linear(
     goals = labels @ steps[:, None] if graded and len(steps) > 2 else labels[:, :0]
     # The grade itself counts for most in choosing, but each grade's own output is fitted too.
     goals = np.hstack([labels, 4 * goals])
-    fits = {
-        mix: fit_ridge(np.tensordot(mix, kernels, 1), goals, patients)
-        for mix in _MIXES
-        if keeps_size or not mix[2]
-    }
-    mix, fit = min(fits.items(), key=lambda item: item[1].errors.sum())
+    mix, fit = _best_mix(kernels, goals, patients, keeps_size=keeps_size)
     link, offsets = _calibrate(fit.held_out, labels, steps, scan_weights(labels, balance))
     dual = fit.coefficients @ link
     weight = np.vstack(
         [s * f[:, None] * (x.T @ dual) for s, f, x in zip(mix, factors, scaled, strict=True)]
     )
     return weight.T, offsets + dual.sum(axis=0) - np.concatenate(means) @ weight
+
+
+def _best_mix(
+    kernels: Sequence[np.ndarray], goals: np.ndarray, patients: Sequence[str], *, keeps_size: bool
+) -> tuple[Sequence[float], Ridge]:
+    """A fourth kernel is that of the spots."""
+    fits = {
+        mix: fit_ridge(np.tensordot(mix, kernels[:3], 1), goals, patients)
+        for mix in _MIXES
+        if keeps_size or not mix[2]
+    }
+    mix, fit = min(fits.items(), key=lambda item: item[1].errors.sum())
+    if len(kernels) == len(mix):
+        return mix, fit
+    spotted = (*np.multiply(mix, 1 - _OF_SPOTS), _OF_SPOTS)
+    rival = fit_ridge(np.tensordot(spotted, kernels, 1), goals, patients)
+    gains = np.bincount(np.unique(patients, return_inverse=True)[1], fit.errors - rival.errors)
+    is_clear = gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains))
+    return (spotted, rival) if is_clear else ((*mix, 0.0), fit)
 
 
 def _calibrate(

@@ -58,13 +58,19 @@ def build_classifier(
 
 
 def build_probe(
-    name: str, framing: whole.Framing, targets: Sequence[whole.Target], weights: Path | None = None
-) -> Probe:
+    settings: whole.Network,
+    framing: whole.Framing,
+    targets: Sequence[whole.Target],
+    weights: Path | None = None,
+) -> Probe | None:
+    if settings.probe is None:
+        return None
     from fewscan.networks.pretrained import TimmFeatures, middle_levels
 
     channels = framing.view_channels if framing.layout == "2.5d" else framing.channels
-    encoder = TimmFeatures(name, channels, middle_levels, weights)
-    return Probe(encoder, encoder.widths, framing, [len(target.classes) for target in targets])
+    encoder = TimmFeatures(settings.probe, channels, middle_levels, weights)
+    classes = [len(target.classes) for target in targets]
+    return Probe(encoder, framing, classes, spots=settings.spots)
 
 
 def build_finder(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.compiler import is_exporting
 
 from fewscan.networks.classifier import as_views, by_series
+from fewscan.networks.spots import FEATURES_A_CHANNEL, spot_features
 from fewscan.planning.classification import SMALLEST_PROBED
 from fewscan.planning.classification_settings import Framing
 
@@ -18,19 +19,20 @@ _PIXELS_AT_ONCE = 8 * 224**2
 
 
 class Probe(nn.Module):
-    """Its features come in three blocks: what is there, where it is, and the scan's size."""
+    """Its features come in blocks: what is there, where it is, the scan's size, and its spots."""
 
     weight: Tensor
     bias: Tensor
 
     def __init__(
-        self, encoder: nn.Module, widths: Sequence[int], framing: Framing, classes: Sequence[int]
+        self, encoder: Any, framing: Framing, classes: Sequence[int], *, spots: bool
     ) -> None:
         super().__init__()
         self.encoder, self.classes = encoder.requires_grad_(False), list(classes)
-        self.layout = "2.5d" if framing.layout == "2.5d" else "2d"
+        self.layout, self.spots = "2.5d" if framing.layout == "2.5d" else "2d", spots
+        width, of_spots = sum(encoder.widths), [FEATURES_A_CHANNEL * framing.channels] * spots
         self.blocks = [
-            framing.series_count * n for n in (3 * sum(widths), _GRID**2 * sum(widths), 3)
+            framing.series_count * n for n in (3 * width, _GRID**2 * width, 3, *of_spots)
         ]
         self.register_buffer("weight", torch.zeros(sum(classes), sum(self.blocks)))
         self.register_buffer("bias", torch.zeros(sum(classes)))
@@ -50,7 +52,9 @@ class Probe(nn.Module):
             over = (2, 4, 5)
             what += [maps.mean(over), maps.amax(over), maps.std(over, correction=0)]
             where.append(_pooled(maps.mean(dim=2).flatten(1, 2)))
-        return torch.cat([each.flatten(1) for each in (*what, *where, sizes.log())], dim=1)
+        with _in_float32(exams):
+            spots = [spot_features(exams)] if self.spots else []
+        return torch.cat([each.flatten(1) for each in (*what, *where, sizes.log(), *spots)], dim=1)
 
     def read(self, features: Tensor) -> list[Tensor]:
         """Each target's log-probabilities."""

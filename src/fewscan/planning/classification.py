@@ -203,7 +203,9 @@ def _plan_network(draft: Draft, exams: Sequence[Exam], probed_pixels: float, wor
         probe, reason = "", "No pretrained weights are used."
     elif spare < 0:
         probe, reason = "", "Frozen features of this many scans would cost too much."
-    most = spare if draft.decide("network.probe", probe or None, reason) else int(8000 * work)
+    is_probed = bool(draft.decide("network.probe", probe or None, reason))
+    draft.decide("network.spots", is_probed, "The probe's encoder overlooks a few faint specks.")
+    most = spare if is_probed else int(8000 * work)
     reason = "As many as can be labelled between the rounds within the budget."
     draft.decide("sampling.most_unlabelled", max(most, 100), reason)
     draft.decide("sampling.use_unlabelled", True, "Any scan without a label is unlabelled data.")

@@ -65,6 +65,8 @@ class Network(Settings):
     """Between the grades' scores, for the ordinal output. Empty means 0.5, 1.5 and so on."""
     probe: EncoderName = None
     """A second, frozen timm model, with a linear head."""
+    spots: bool = False
+    """That head also gets measures of the scan's small dark and bright spots."""
 
 
 class Sampling(Settings):

@@ -42,7 +42,8 @@ class Members:
         weights = "pretrained" if network.pretrained else seed
         if (probe := model.network.probe) is not None:
             cases = self._sample_for_the_probe()
-            self._features = self._cached(cases, probe.features, (network.probe, weights))
+            identity: tuple[object, ...] = (network.probe, weights, network.spots)
+            self._features = self._cached(cases, probe.features, identity)
         if network.frozen:
             identity = (
                 network.encoder,

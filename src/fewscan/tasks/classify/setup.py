@@ -112,7 +112,7 @@ def _model(
     )
     torch.default_generator.manual_seed(seed)
     classifier = build_classifier(network, framing, plan.crop, targets, own)
-    probe = build_probe(network.probe, framing, targets, probed) if network.probe else None
+    probe = build_probe(network, framing, targets, probed)
     hardware = choose_hardware(request.device, request.threads, plan.schedule.precision)
     if hardware.device.type == "cpu" and framing.layout == "3d":
         # In bfloat16, PyTorch 2.14's CPU conv3d gives wrong gradients for features two slices deep.

@@ -72,5 +72,5 @@ def build(description: Description, hardware: Hardware) -> TrainableClassifier:
     network, framing, targets = description.network, description.preprocessing, description.targets
     crop = description.inference.crop or framing.size
     classifier = build_classifier(network, framing, crop, targets)
-    probe = build_probe(network.probe, framing, targets) if network.probe else None
+    probe = build_probe(network, framing, targets)
     return TrainableClassifier(description, classifier, probe, hardware)
