@@ -120,11 +120,12 @@ def test_the_papers_window_count():
 
 
 @pytest.mark.parametrize("crop", [(16, 24), (8, 16, 12)])
-def test_augmentation_without_settings_or_with_a_mirror_moves_whole_voxels(crop):
+@pytest.mark.parametrize("more", [{}, {"exact_share": 1, "rotation": 30, "scale": 2, "warp": 0.1}])
+def test_augmentation_without_settings_or_with_a_mirror_moves_whole_voxels(crop, more):
     spacing, rng = [1.0] * len(crop), np.random.default_rng(0)
     assert window_for(crop, spacing, Augmentation()) == list(crop)
     windows = torch.rand(20, 1, *(side + 4 for side in crop))
-    lattices = draw_lattices(rng, 20, crop, spacing, Augmentation(mirror=(2,)))
+    lattices = draw_lattices(rng, 20, crop, spacing, Augmentation(mirror=(2,), **more))
     crops = resample(windows, torch.from_numpy(lattices), crop)
     middles = windows[(..., *[slice(2, -2)] * len(crop))]
     same = [torch.allclose(a, b, atol=1e-4) for a, b in zip(crops, middles, strict=True)]

@@ -193,3 +193,11 @@ def test_only_thick_organs_and_trained_encoders_get_strong_changes(radius, fixed
     fixed = {key: Decision(value, "") for key, value in fixed.items()}
     draft = draft_for(discs(radius, size=128), fixed=fixed)
     assert draft.decisions["augmentation.intensity"].value == strength
+
+
+@pytest.mark.parametrize(
+    ("make", "some"),
+    [(discs(30, size=128), False), (families.vessels, True), (families.organ, True)],
+)
+def test_thin_structures_and_volumes_get_crops_that_are_not_resampled(make, some):
+    assert (plan_for(make).augmentation.exact_share > 0) == some

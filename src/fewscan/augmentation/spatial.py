@@ -32,6 +32,11 @@ def draw_lattices(
     in_mm = _draw_matrices(rng, count, axes, settings)
     matrices = in_mm * np.outer(np.reciprocal(spacing), spacing)
     warp = rng.normal(size=(count, *nodes.shape)) * settings.warp * np.reshape(crop, per_axis)
+    if settings.exact_share:
+        exact = rng.random(count) < settings.exact_share
+        signs = np.ones((exact.sum(), 3))
+        signs[:, settings.mirror] = rng.choice([-1, 1], (len(signs), len(settings.mirror)))
+        matrices[exact], warp[exact] = signs[:, -axes:, None] * np.eye(axes), 0
     return np.asarray(np.einsum("nij,j...->ni...", matrices, nodes) + warp, dtype=np.float32)
 
 

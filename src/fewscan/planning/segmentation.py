@@ -72,7 +72,10 @@ def plan_segmentation(
     mirror = _plan_augmentation(draft, labelled, slice_axis, dimensions)
     labels, organs = set(by_label(labelled)), single_part_labels(labelled)
     are_organs = labels <= set(organs)
-    _plan_intensity(draft, normalisation, are_organs and sizes.chord >= _STURDY_CHORD * spacing[-1])
+    is_thick = sizes.chord >= _STURDY_CHORD * spacing[-1]
+    _plan_intensity(draft, normalisation, are_organs and is_thick)
+    reason = "Resampled crops are blurrier than the scans, which matters in 3D or for thin parts."
+    draft.decide("augmentation.exact_share", 0.3 * (dimensions == 3 or not is_thick), reason)
     _plan_schedule(draft, effort, voxels, dimensions)
     _plan_inference(draft, labelled, organs, mirror, effort, dimensions)
     is_cleaned = labels <= set(draft.decisions["inference.keep_largest"].value)

@@ -71,6 +71,8 @@ class Augmentation(Settings):
     """Standard deviation of a smooth displacement, as a share of the crop."""
     shift: Share = 0.0
     """How far a crop may reach beyond the scan, as a share of the crop."""
+    exact_share: Share = 0.0
+    """Share of crops that are at most mirrored, so that no interpolation blurs them."""
     intensity: NonNegativeFloat = 0.0
     """Strength of gamma, shading, blur, contrast and noise."""
 

@@ -53,7 +53,7 @@ class Hardware:
 
     @contextmanager
     def for_learning(self) -> Iterator[None]:
-        """Wider processors than AVX2 ones are held back by their memory, not by arithmetic."""
+        """The fastest arithmetic for a step. Winograd's is known to pay only on AVX2."""
         is_narrow = self.device.type == "cpu" and get_cpu_capability() == "AVX2"
         with Winograd() if is_narrow and not self.bfloat16 else self.autocast():
             yield

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.overrides import TorchFunctionMode
 
 _POINTS = np.array([0, 1, -1, 2, -0.5])  # and infinity; these round less than 2 and -2
@@ -66,6 +67,7 @@ class _Convolution(torch.autograd.Function):
         return output[:, :rows, :columns].movedim(3, 1).clone(memory_format=torch.channels_last)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
         (values, weights), (count, channels, rows, columns) = ctx.saved_tensors, ctx.shape
         tiles = _tiles(gradients[0], margin=0)
