@@ -116,7 +116,7 @@ def check(request: Request, output: Path | None) -> Findings:
     seconds = task.seconds(plan, dataset) + voxels / _VOXELS_A_SECOND
     findings.summary["Training time"] = (
         f"about {count(max(1, round(seconds / 60)), 'minute')} for {plan.schedule.steps} steps on "
-        "two cores with native bfloat16, and twice that without"
+        "two cores with native bfloat16, and about three times that without"
     )
     log.info("%s\nPlan:\n%s", findings, main_choices(draft.decisions, task.SHOWN))
     if output:
