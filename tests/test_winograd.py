@@ -26,6 +26,19 @@ def test_the_short_cut_learns_as_pytorch_does(shape, layout, bias):
         torch.testing.assert_close(own, theirs, rtol=0, atol=2e-5 * theirs.abs().max().item())
 
 
+def test_a_loss_on_gradients_still_teaches():
+    torch.manual_seed(0)
+    layer, maps = nn.Conv2d(48, 48, 3, padding=1), torch.randn(2, 48, 16, 16, requires_grad=True)
+
+    def taught(output):
+        (slopes,) = torch.autograd.grad(output.tanh().sum(), maps, create_graph=True)
+        return torch.autograd.grad(slopes.square().mean(), layer.weight)
+
+    with Winograd():
+        output = layer(maps)
+    torch.testing.assert_close(taught(output), taught(layer(maps)))
+
+
 @pytest.mark.parametrize(
     "change",
     [

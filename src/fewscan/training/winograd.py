@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.nn.grad import conv2d_input, conv2d_weight
 from torch.overrides import TorchFunctionMode
 
 _POINTS = np.array([0, 1, -1, 2, -0.5])  # and infinity; these round less than 2 and -2
@@ -57,19 +57,24 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, kernels: Tensor) -> Tensor:
-        _, _, rows, columns = ctx.shape = maps.shape
+        _, _, rows, columns = maps.shape
         tiles = _tiles(maps, margin=1)
         values = _each(_TILE, tiles.flatten(3, 4).flatten(0, 2)).transpose(0, 1)
         weights = _each(_KERNEL, kernels.flatten(2).mT).transpose(0, 1)
-        ctx.save_for_backward(values, weights)
+        ctx.save_for_backward(maps, kernels, values, weights)
         output = _each(_OUTPUT, (values @ weights.mT).transpose(0, 1))
         output = output.view(*tiles.shape[:3], 4, 4, -1).transpose(2, 3).flatten(3, 4).flatten(1, 2)
         return output[:, :rows, :columns].movedim(3, 1).clone(memory_format=torch.channels_last)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-        (values, weights), (count, channels, rows, columns) = ctx.saved_tensors, ctx.shape
+        maps, kernels, values, weights = ctx.saved_tensors
+        count, channels, rows, columns = maps.shape
+        if torch.is_grad_enabled():  # a loss on gradients differentiates them again
+            return (
+                conv2d_input(maps.shape, kernels, gradients[0], padding=1),
+                conv2d_weight(maps, kernels.shape, gradients[0], padding=1),
+            )
         tiles = _tiles(gradients[0], margin=0)
         down, across = tiles.shape[1:3]
         of_products = _each(_OUTPUT.T, tiles.flatten(3, 4).flatten(0, 2)).transpose(0, 1)
