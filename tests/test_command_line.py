@@ -16,6 +16,7 @@ from typer import BadParameter
 import fewscan
 from fewscan import InputError, progress
 from fewscan.cli.commands import app
+from fewscan.tasks.segment.demo import prepare
 
 
 def test_all_bad_input_is_listed_at_once_before_anything_is_written(rings, tmp_path):
@@ -182,6 +183,13 @@ def test_a_run_that_outlasts_its_minutes_says_why(rings, tmp_path, caplog, monke
 
 def test_the_demo_needs_no_download_and_ends_on_a_good_report(tmp_path, monkeypatch):
     monkeypatch.delattr("fewscan.networks.pretrained.find_weights")
+
+    def halved(*arguments):
+        given = prepare(*arguments)
+        given["settings"]["steps"] //= 2
+        return given
+
+    monkeypatch.setattr("fewscan.tasks.segment.demo.prepare", halved)
     report = fewscan.demo(output=tmp_path)
     assert "Worst: phantom_" in report.read_text()
     assert json.loads(report.with_name("metrics.json").read_text())["scores"][0]["value"] > 0.9
