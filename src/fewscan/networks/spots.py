@@ -13,6 +13,7 @@ _OCTAVES = 4
 _FAINTEST = 1e-4  # keeps the logarithms of a blank scan finite
 FEATURES_A_CHANNEL = _OCTAVES * 3 * 2
 _BLUR = ((1, 2, 1), (2, 4, 2), (1, 2, 1))
+"""The filter of augmentation's `blur`, whose many slices would make an export far slower."""
 _CURVATURES = (
     ((0, 2, 0), (2, -8, 2), (0, 2, 0)),
     ((0, -2, 0), (2, 0, 2), (0, -2, 0)),

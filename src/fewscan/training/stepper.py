@@ -22,13 +22,13 @@ class _Hastened:
     """Runs a network's own calls in the fastest arithmetic; augmentation and losses stay plain."""
 
     def __init__(self, network: nn.Module, hardware: Hardware) -> None:
-        self._network, self._hastened = network, hardware.for_learning
+        self._network, self._hardware = network, hardware
 
     def __call__(self, *inputs: Tensor) -> Any:
-        return self._hastened()(self._network)(*inputs)
+        return self._hardware.for_learning()(self._network)(*inputs)
 
     def __getattr__(self, name: str) -> Any:
-        return self._hastened()(getattr(self._network, name))
+        return self._hardware.for_learning()(getattr(self._network, name))
 
 
 class _Objective(nn.Module):
