@@ -94,7 +94,7 @@ def test_classes_agree_where_the_frame_grows_with_the_scan(spots, tmp_path, monk
     # Tracing takes a second or two for each block, and they are all alike.
     monkeypatch.setattr("timm.create_model", partial(timm.create_model, depth=3))
     monkeypatch.setattr("fewscan.networks.build._PLAIN_WIDTHS", (4, 8))
-    monkeypatch.setattr("fewscan.methods.probe._CLEARLY", -1e9)  # so that the spots count too
+    monkeypatch.setattr("fewscan.methods.probe.is_clear", lambda _: True)  # so the spots count too
     settings = {"pixel": 1.0, "size": (64, 64), "probe": "test_vit"}
     classify_on(spots, tmp_path / "m", weights="none", settings=settings)
     description = json.loads((tmp_path / "m" / "model.json").read_text())

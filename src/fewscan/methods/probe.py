@@ -7,12 +7,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from fewscan.planning.ridge import Ridge, fit_ridge, standardising
+from fewscan.planning.ridge import Ridge, fit_ridge, is_clear, standardising
 
 _MIXES = ((1.0, 0.0, 0.0), (0.3, 0.7, 0.0), (0.7, 0.0, 0.3))
 """Shares of the kernel for what is there, where it is, and the scan's size."""
 _OF_SPOTS = 0.85
-_CLEARLY = 2  # standard errors; among few scans, a few features often win by chance
 _EVEN, _LEEWAY = 0.55, 0.4  # a member's expected weight, and how far it usually lies from that
 
 
@@ -68,8 +67,8 @@ def _best_mix(
     spotted = (*np.multiply(mix, 1 - _OF_SPOTS), _OF_SPOTS)
     rival = fit_ridge(np.tensordot(spotted, kernels, 1), goals, patients)
     gains = np.bincount(np.unique(patients, return_inverse=True)[1], fit.errors - rival.errors)
-    is_clear = gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains))
-    return (spotted, rival) if is_clear else ((*mix, 0.0), fit)
+    # Among few scans, a few features often win by chance.
+    return (spotted, rival) if is_clear(gains) else ((*mix, 0.0), fit)
 
 
 def _calibrate(

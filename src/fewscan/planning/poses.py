@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewscan.planning.ridge import fit_ridge, standardising
+from fewscan.planning.ridge import fit_ridge, is_clear, standardising
 
 _MOST_SCANS = 600
-_CLEAR = 2.0  # standard errors
 _USUAL = 0.25  # of the scans' own spread
 
 
@@ -26,7 +25,7 @@ def tells_classes(
         for scaled in ((each - mean) * factor for each in (plain, (plain + posed) / 2))
     )
     gain = blind - seeing
-    return bool(gain.mean() > max(_CLEAR * gain.std() / np.sqrt(len(gain)), 0.05 * blind.mean()))
+    return is_clear(gain) and bool(gain.mean() > 0.05 * blind.mean())
 
 
 def is_usual(sketches: np.ndarray, pose: int) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_CLEAR = 2.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,11 @@ def fit_ridge(kernel: np.ndarray, targets: np.ndarray, patients: Sequence[str]) 
             residuals[rows] = np.linalg.solve(block, coefficients[rows])
         fits.append(Ridge(coefficients, targets - residuals, np.square(residuals).sum(axis=1)))
     return min(fits, key=lambda fit: fit.errors.sum())
+
+
+def is_clear(gains: np.ndarray) -> bool:
+    """Whether one fit's errors are lower than another's by more than chance."""
+    return bool(gains.mean() > _CLEAR * gains.std() / np.sqrt(len(gains)))
 
 
 def standardising(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
