@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from itertools import product
 from pathlib import Path
@@ -136,7 +137,8 @@ def test_each_method_trains_and_opens_again(method, spots, tmp_path):
     row = fewscan.load(tmp_path).predict(spots / "scans" / "phantom_000.png")
     assert row == model.predict(spots / "scans" / "phantom_000.png")
     assert sum(row[f"severity_p_{grade}"] for grade in GRADES) == pytest.approx(1, abs=1e-5)
-    assert "so their score is optimistic" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert re.search(r"They chose the best model(, the [a-z ]+)? and the [a-z ]+, so their", page)
 
 
 def test_physical_size_tells_classes_apart(nodules, tmp_path):

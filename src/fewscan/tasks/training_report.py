@@ -122,7 +122,8 @@ def _tuning_caveat(setup: Any) -> str:
 def _validation_basis(setup: Any, account: Account, validation: Scored) -> str:
     split: Split = setup.dataset.split
     scans, benefit = whom(validation.cases), account.benefit
-    chosen = " and ".join([*account.chosen, *["the stage to keep"] * bool(benefit)])
+    choices = [*account.chosen, *["the stage to keep"] * bool(benefit)]
+    chosen = " and ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]]))
     caveat = f" They chose {chosen}, so their score is optimistic." if chosen else ""
     caveat += _tuning_caveat(setup)
     if not split.drawn:
