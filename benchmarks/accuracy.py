@@ -14,6 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,9 @@ def measure(data, keep, options, name, seed):
         content = {"seconds": cost.seconds, "gigabytes": cost.gigabytes, "options": options}
         content["scores"] = {metric: asdict(draws) for metric, draws in scores.items()}
         kept.write_text(json.dumps(content, default=np.ndarray.tolist))
-    return json.loads(kept.read_text())
+    if (content := json.loads(kept.read_text()))["options"] != options:
+        sys.exit(f"{kept} was run with {content['options']}. Give those, or another --keep.")
+    return content
 
 
 def draws_of(seeds, metric=None):
@@ -99,9 +102,11 @@ def against_targets(results, limits):
     print("|---|---|---|---|---|---|---|---|")
     for name, seeds in results.items():
         cost = [max(each[key] for each in seeds) for key in ("seconds", "gigabytes")]
-        for metric, least in TARGETS.get(name, {}).items():
+        for metric in seeds[0]["scores"]:
             mean = Draws.mean(each := draws_of(seeds, metric))
-            met = mean.value >= least and np.less_equal(cost, limits.get(name, np.inf)).all()
+            least = TARGETS.get(name, {}).get(metric)
+            met = least is None or mean.value >= least
+            met &= np.less_equal(cost, limits.get(name, np.inf)).all()
             print(
                 f"| {name} | {metric} | {interval_text(asdict(mean.estimate()))} "
                 f"| {', '.join(f'{one.value:.3f}' for one in each)} | {least} "
@@ -116,8 +121,9 @@ def what_unlabelled_scans_add(results):
         "\n| Run | Few labels | auto | All labels | All less few | auto less few | Closed | Met |"
     )
     print("|---|---|---|---|---|---|---|---|")
-    for name, ceiling in WITH_ALL_LABELS.items():
-        arms = (f"{name}-supervised", name, ceiling)
+    for (start, ceiling), effort in product(WITH_ALL_LABELS.items(), ("-quick", "", "-thorough")):
+        name = start + effort
+        arms = (f"{name}-supervised", name, ceiling + effort)
         if set(arms) <= set(results):
             few, auto, every = (Draws.mean(draws_of(results[arm])) for arm in arms)
             gap, gain = ((each - few).estimate_of_difference() for each in (every, auto))
