@@ -345,6 +345,20 @@ def test_a_thorough_run_fills_a_roomy_device_at_the_same_steps(rings, tmp_path, 
     assert (planned("standard"), planned("thorough")) == (standard, (4 * batch, steps))
 
 
+def test_a_slower_cpu_plans_less_work_for_the_same_minutes(spots, tmp_path, monkeypatch):
+    def planned(threads, bfloat16, **budget):
+        monkeypatch.setattr("fewscan.training.hardware.has_native_bfloat16", lambda _: bfloat16)
+        options = {"labels": spots / "labels.csv", "target": "finding", "encoder": "none"}
+        options |= {"device": "cpu", "threads": threads, **budget}
+        return set_up(
+            _request_like_train("train", "classify", spots / "scans", tmp_path, options)
+        ).plan
+
+    assert planned(1, False, minutes=90) == planned(2, True, minutes=15)
+    assert planned(1, False, minutes=15) != planned(2, True, minutes=15)
+    assert planned(1, False) == planned(2, True)
+
+
 def test_look_alikes_are_false_finds_away_from_any_structure(ring_model, rings, tmp_path):
     model = fewscan.load(ring_model)
     image = prepare(

@@ -39,6 +39,13 @@ class Hardware:
             4, max(1, torch.cuda.get_device_properties(self.device).total_memory // 3_000_000_000)
         )
 
+    @property
+    def speed(self) -> float:
+        """Roughly, as a share of the two cores with native bfloat16 that plans are sized for."""
+        if self.device.type != "cpu":
+            return 1.0
+        return min(1.0, self.threads / 2 / (1 if self.bfloat16 else 3))
+
     def place(self, network: Module, axes: int) -> Module:
         """Move a network to the device, with its channels last where that is faster."""
         network.to(self.device)

@@ -21,14 +21,17 @@ _STANDARD_MINUTES = 15  # what the standard effort may take on two cores
 _TRAINED_A_SECOND, _PROBED_A_SECOND = 3.6e6, 1.2e6  # pixels, on two cores
 
 
-def draft(request: Request, dataset: Dataset, effort: str, fixed: Decisions) -> Draft:
+def draft(
+    request: Request, dataset: Dataset, effort: str, fixed: Decisions, *, speed: float = 1.0
+) -> Draft:
     folder = Path(request.weights) if request.weights not in (None, "none") else None
     if folder and not (folder / DEFAULT_PROBE).is_dir():
         reason = f"The folder of --weights has no subfolder {DEFAULT_PROBE}."
         fixed = {"network.probe": Decision(None, reason)} | fixed
     work = EFFORTS[effort]
     if request.minutes and not request.effort:
-        work = min(request.minutes / _STANDARD_MINUTES, EFFORTS["thorough"])
+        # The clock limits only the steps, so the frozen features must be planned to fit.
+        work = min(speed * request.minutes / _STANDARD_MINUTES, EFFORTS["thorough"])
     exams = [dataset.exams[case] for case in dataset.split.final_train]
     return plan_classification(exams, dataset.targets, dataset.series, work, fixed)
 

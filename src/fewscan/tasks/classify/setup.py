@@ -23,6 +23,7 @@ from fewscan.tasks.classify.targets import findings
 from fewscan.tasks.classify.trainable import Description, TrainableClassifier
 from fewscan.tasks.preflight import check_unlabelled, preflight, pretrained_weights, saved_plan
 from fewscan.tasks.request import Choices, Request
+from fewscan.team import by_leader
 from fewscan.training.hardware import choose_hardware
 
 
@@ -41,7 +42,8 @@ def set_up(request: Request) -> Setup:
     choices, dataset = preflight(request, own, CLASSIFICATION, load_dataset)
     if choices.method.needs_grades and request.task != "grade":
         raise InputError(f"{choices.name} learns the order of grades. Use it with train grade.")
-    draft = choices.draft(partial(checkup.draft, request, dataset))
+    speed = by_leader(lambda: choose_hardware(request.device, request.threads).speed)
+    draft = choices.draft(partial(checkup.draft, request, dataset, speed=speed))
     if choices.method.epochs and "schedule.steps" not in choices.fixed:
         whole = _paper_steps(draft, choices, dataset)
         if choices.effort == PAPER or whole.value < draft.decisions["schedule.steps"].value:
