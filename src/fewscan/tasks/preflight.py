@@ -30,14 +30,15 @@ def preflight(
     with problems.gather():
         RunFolder(request.output).check(resume=request.resume, overwrite=request.overwrite)
     with problems.gather():
-        room = choose_hardware(request.device, request.threads).room
+        hardware = choose_hardware(request.device, request.threads)
     with problems.gather():
         choices = check_choices(request, methods)
         seed = choices.seed
     with problems.gather():
         data = load(request, seed)
     problems.raise_any()
-    choices = replace(choices, room=room, run=_identity(request, choices, data))
+    run = _identity(request, choices, data)
+    choices = replace(choices, room=hardware.room, speed=hardware.speed, run=run)
     begun = RunFolder(request.output).unfinished_plan() if request.resume else None
     if begun and begun.run == choices.run:
         kind = choices.method

@@ -94,6 +94,8 @@ class Choices(Generic[Kind]):
     fixed: Decisions
     room: int = 1
     """How many of a CPU's batches the device holds."""
+    speed: float = 1.0
+    """The device's, as a share of what plans are sized for."""
     run: str = ""
     """The digest by which a run is recognised when it is resumed."""
     begun: Decisions | None = None

@@ -42,7 +42,7 @@ def set_up(request: Request) -> Setup:
     choices, dataset = preflight(request, own, CLASSIFICATION, load_dataset)
     if choices.method.needs_grades and request.task != "grade":
         raise InputError(f"{choices.name} learns the order of grades. Use it with train grade.")
-    speed = by_leader(lambda: choose_hardware(request.device, request.threads).speed)
+    speed = by_leader(lambda: choices.speed)  # unlike machines must share one plan
     draft = choices.draft(partial(checkup.draft, request, dataset, speed=speed))
     if choices.method.epochs and "schedule.steps" not in choices.fixed:
         whole = _paper_steps(draft, choices, dataset)
