@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import fewscan
 from fewscan.cohort.files import locate
@@ -14,7 +15,9 @@ from fewscan.tasks.segment.phantoms import write_phantoms
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 SMALL = {"crop": (48, 48), "batch": 4}
-if "PYTEST_XDIST_WORKER" in os.environ:  # threads that wait for a shared core are very slow
+NARROW = {"widths": (8, 16, 32, 48)}
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+if IS_WORKER:  # threads that wait for a shared core are very slow
     os.environ |= {"LOKY_MAX_CPU_COUNT": "1", "OMP_NUM_THREADS": "1"}
 
 
@@ -74,8 +77,12 @@ def rings(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def ring_model(rings, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    train_on(rings, folder, steps=500, settings=SMALL | {"batch": 8})
+    """Trained once, by whichever worker first needs it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if IS_WORKER else own) / "ring-model"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            train_on(rings, folder, steps=500, settings=SMALL | {"batch": 8})
     return folder
 
 

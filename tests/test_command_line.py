@@ -184,12 +184,12 @@ def test_a_run_that_outlasts_its_minutes_says_why(rings, tmp_path, caplog, monke
 def test_the_demo_needs_no_download_and_ends_on_a_good_report(tmp_path, monkeypatch):
     monkeypatch.delattr("fewscan.networks.pretrained.find_weights")
 
-    def halved(*arguments):
+    def shortened(*arguments):
         given = prepare(*arguments)
-        given["settings"]["steps"] //= 2
+        given["settings"]["steps"] //= 4
         return given
 
-    monkeypatch.setattr("fewscan.tasks.segment.demo.prepare", halved)
+    monkeypatch.setattr("fewscan.tasks.segment.demo.prepare", shortened)
     report = fewscan.demo(output=tmp_path)
     assert "Worst: phantom_" in report.read_text()
     assert json.loads(report.with_name("metrics.json").read_text())["scores"][0]["value"] > 0.9

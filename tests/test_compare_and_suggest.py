@@ -73,11 +73,11 @@ def test_the_command_compares_settings_at_equal_time_without_a_test_split(tmp_pa
             tmp_path / "c",
         ),
         *("--vary", "batch=8,2", "--vary", "weight_decay=0", "--repeats", 1, "--encoder", "none"),
-        *("--set", "steps=100", "--set", "crop=[48,48]", "--device", "cpu"),
+        *("--set", "steps=40", "--set", "crop=[48,48]", "--device", "cpu"),
     )
     assert done.returncode == 0, done.stderr
     large, small = rows_of(tmp_path / "c" / "runs.csv")
-    assert large["steps"] == "100" != small["steps"]
+    assert large["steps"] == "40" != small["steps"]
     assert r"batch=2, weight\_decay=0" in (tmp_path / "c" / "summary.tex").read_text()
     assert "drawn by seed: 1 scan" in done.stderr
 

@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from conftest import SMALL, classify_on, detect_on, read_mask, train_on
+from conftest import NARROW, SMALL, classify_on, detect_on, read_mask, train_on
 from dicoms import save, save_segmentation, save_series
 from PIL import Image
 
@@ -60,7 +60,7 @@ def export(tmp_path_factory):
 def test_from_an_export_with_segmentations_to_a_segmentation(export, tmp_path):
     scans, results = export / "scans", tmp_path / "results"
     model = train_on(
-        export, tmp_path / "model", labels=None, steps=250, settings=SMALL | {"batch": 8}
+        export, tmp_path / "model", labels=None, steps=250, settings=SMALL | NARROW | {"batch": 8}
     )
     metrics = json.loads((tmp_path / "model" / "metrics.json").read_text())
     assert "2 scans of 1 patient" in metrics["basis"]

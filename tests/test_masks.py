@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-from conftest import SMALL, read_mask, train_on
+from conftest import NARROW, SMALL, read_mask, train_on
 from PIL import Image
 
 import fewscan
@@ -137,7 +137,7 @@ def test_a_model_learns_from_one_labelled_slice_a_scan(tmp_path):
         values = np.where(np.arange(4) == number % 4, image.dataobj, 255).astype(np.uint8)
         nibabel.Nifti1Image(values, image.affine).to_filename(path)
     model = train_on(
-        tmp_path, tmp_path / "model", steps=300, settings=SMALL | {"batch": 8}, ignore=255
+        tmp_path, tmp_path / "model", steps=300, settings=SMALL | NARROW | {"batch": 8}, ignore=255
     )
     assert model.classes == (0, 1, 2)
     fewscan.predict(model, tmp_path / "scans", output=tmp_path / "results")

@@ -6,7 +6,7 @@ import math
 import families
 import pytest
 import torch
-from conftest import SMALL, train_on
+from conftest import NARROW, SMALL, train_on
 from test_planner import plan_for
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -169,7 +169,7 @@ def organs(tmp_path_factory):
 def test_each_method_learns_and_its_saved_model_predicts(method, rings, tmp_path):
     published = method not in ("auto", "supervised")
     settings = SMALL | (
-        {"widths": (8, 16, 32), "rate": 0.1, "crop": (32, 32), "batch": 8} if published else {}
+        {"widths": (8, 16, 32), "rate": 0.1, "crop": (32, 32), "batch": 8} if published else NARROW
     )
     trained = train_on(rings, tmp_path, steps=400, method=method, settings=settings)
     scan = rings / "scans" / "phantom_012.nii.gz"

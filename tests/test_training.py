@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from conftest import SMALL, run, train_on
+from conftest import NARROW, SMALL, run, train_on
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -70,8 +70,8 @@ def test_the_default_learns_phantoms_that_no_threshold_finds(rings, ring_model):
 def test_the_default_learns_other_kinds_of_anatomy(make, steps, least, tmp_path):
     write_phantoms(tmp_path, labelled=4, unlabelled=4, test=5, make=make, spacing=(1, 1, 1))
     is_flat = make in (families.vessels, families.twins)
-    settings = {"crop": (64, 64), "batch": 4} if is_flat else {"crop": (24, 24, 24), "batch": 2}
-    train_on(tmp_path, tmp_path / "model", steps=steps, settings=settings)
+    flat, deep = NARROW | {"crop": (64, 64), "batch": 4}, {"crop": (24, 24, 24), "batch": 2}
+    train_on(tmp_path, tmp_path / "model", steps=steps, settings=flat if is_flat else deep)
     assert min(dice_by_class(tmp_path / "model")) > least
 
 
