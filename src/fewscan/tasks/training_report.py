@@ -25,9 +25,9 @@ from fewscan.training.loop import History
 from fewscan.version import __version__
 
 _NO_SCORE = (
-    f"Fewer than {FEWEST_TO_HOLD_OUT} patients are labelled, apart from any that the model of "
-    "--from has learnt, or none could be spared; so none was held out. For a score, label more, "
-    "mark some as test in --cases, or give --folds. Until then, check the results by eye."
+    f"No patient could be held out: that takes at least {FEWEST_TO_HOLD_OUT} labelled ones that "
+    "are new to the model, and one that training can spare. For a score, label more, mark some "
+    "as test in --cases, or give --folds. Until then, check the results by eye."
 )
 
 
