@@ -1,6 +1,7 @@
 """The papers' worked examples, and independent answers for the rest."""
 
 import math
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -52,8 +53,7 @@ def targets(*sizes):
     ]
 
 
-def total_loss(name, passes, labels, *, output="softmax", progress=1.0, **options):
-    """Of a method whose network gives the outputs in `passes`, call by call."""
+def method_and_step(name, network, labels, *, output="softmax", progress=1.0, **options):
     plan = ClassificationPlan(
         preprocessing=FRAMING,
         network=Network(encoder=None, output=output),
@@ -63,12 +63,18 @@ def total_loss(name, passes, labels, *, output="softmax", progress=1.0, **option
         schedule=schedule(),
         method=options,
     )
-    labels, answers = torch.tensor(labels).float(), iter(passes)
+    labels = torch.tensor(labels).float()
     method = CLASSIFICATION[name](plan, targets(labels.shape[1]))
     batch = {"exams": torch.rand(len(labels), 1, 3, 1, 32, 32), "labels": labels}
     batch["lattices"] = torch.zeros(len(labels), 2, 5, 5)
     stage = Stage(1.0, "raw" if method.needs_unlabelled else "none")
-    step = Step(lambda _: [next(answers)], None, batch, stage, torch.tensor(progress))
+    return method, Step(network, None, batch, stage, torch.tensor(progress))
+
+
+def total_loss(name, passes, labels, **options):
+    """Of a method whose network gives the outputs in `passes`, call by call."""
+    answers = iter(passes)
+    method, step = method_and_step(name, lambda _: [next(answers)], labels, **options)
     return sum(method.losses(step).values())
 
 
@@ -91,6 +97,20 @@ def test_only_the_pi_model_learns_through_both_views(name, learns):
     total_loss(name, passes, [[1, 0], [0, 0]]).backward()
     assert (weak.grad is not None) == learns
     assert strong.grad[1].any()
+
+
+@pytest.mark.parametrize("name", ["mrsl", "pi-model"])
+def test_noise_reaches_the_loss_but_not_the_statistics_that_prediction_uses(name):
+    torch.manual_seed(0)
+    network = build_classifier(Network(encoder=None), FRAMING, (32, 32), targets(2)).train()
+    clean = deepcopy(network)
+    method, step = method_and_step(name, network, [[1, 0], [0, 1]] * 2, noise=0.15)
+    losses = [sum(method.losses(step).values()) for _ in range(2)]
+    losses[0].backward()
+    for _ in losses:
+        clean(method.posed(step).view_as(step.batch["exams"]))
+    assert losses[0] != losses[1]
+    torch.testing.assert_close(network.state_dict(), clean.state_dict())
 
 
 def test_fixmatch_and_uda_count_only_confident_scans():

@@ -1,12 +1,13 @@
 """MRSL and MRSSL, for knee MRI from several centres, and the rivals in their paper."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewscan.augmentation.mraugment import LEVELS, mraugment
 from fewscan.methods.base import PAPER, Step
@@ -39,6 +40,19 @@ def uda_loss(strong: Tensor, weak: Tensor, threshold: float, temperature: float)
     sure = weak.softmax(dim=1).amax(dim=1) >= threshold
     sharp = (weak / temperature).log_softmax(dim=1)
     return ((sharp.exp() * (sharp - strong.log_softmax(dim=1))).sum(dim=1) * sure).mean()
+
+
+@contextmanager
+def _statistics_kept(network: nn.Module) -> Iterator[None]:
+    """Batch norms still go by each batch, but leave their running statistics alone."""
+    norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
+    for norm in norms:
+        norm.track_running_stats = False
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.track_running_stats = True
 
 
 class MRSL(ClassificationMethod):
@@ -77,7 +91,17 @@ class MRSL(ClassificationMethod):
         return mraugment(planes, LEVELS[level], flip=self.options.flip)
 
     def losses(self, step: Step) -> dict[str, Tensor]:
-        outputs = self.forward(step, self.perturbed(self.posed(step), self.options.level))
+        planes = self.posed(step)
+        if not self.options.noise:
+            return self.terms(step, planes)
+        # Prediction is of clean scans, which the statistics of noisy ones would throw far off.
+        with torch.no_grad():
+            self.forward(step, planes)
+        with _statistics_kept(step.network):
+            return self.terms(step, planes)
+
+    def terms(self, step: Step, planes: Tensor) -> dict[str, Tensor]:
+        outputs = self.forward(step, self.perturbed(planes, self.options.level))
         return {"cross-entropy": self.supervised(step, outputs, cross_entropy)}
 
 
@@ -103,9 +127,8 @@ class MRSSL(MRSL):
     def consistency(self, strong: Tensor, weak: Tensor) -> Tensor:
         return squared_difference(strong, weak)
 
-    def losses(self, step: Step) -> dict[str, Tensor]:
-        planes, options = self.posed(step), self.options
-        rows = step.stage.labelled_rows(len(planes))
+    def terms(self, step: Step, planes: Tensor) -> dict[str, Tensor]:
+        options, rows = self.options, step.stage.labelled_rows(len(planes))
         views = [
             self.perturbed(planes[:rows], options.level),
             self.perturbed(planes[rows:], options.strong),
