@@ -13,6 +13,7 @@ from fewscan.augmentation.mraugment import LEVELS, mraugment
 from fewscan.methods.base import PAPER, Step
 from fewscan.methods.classification import ClassificationMethod, cross_entropy, published_protocol
 from fewscan.methods.losses import gaussian_ramp, hardened
+from fewscan.networks.base import batch_norms
 from fewscan.planning.classification_settings import ClassificationPlan
 from fewscan.planning.draft import Decisions, because
 from fewscan.planning.settings import Settings, Share
@@ -45,7 +46,7 @@ def uda_loss(strong: Tensor, weak: Tensor, threshold: float, temperature: float)
 @contextmanager
 def _statistics_kept(network: nn.Module) -> Iterator[None]:
     """Batch norms still go by each batch, but leave their running statistics alone."""
-    norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
+    norms = batch_norms(network)
     for norm in norms:
         norm.track_running_stats = False
     try:

@@ -63,3 +63,7 @@ def normed(layer: nn.Module, axes: int, width: int, *, slope: float = 0.0) -> nn
     """`layer`, batch norm, then ReLU (leaky if it has a `slope`)."""
     activation = nn.LeakyReLU(slope, inplace=True) if slope else nn.ReLU(inplace=True)
     return nn.Sequential(layer, NORM[axes](width), activation)
+
+
+def batch_norms(network: nn.Module) -> list[nn.BatchNorm2d | nn.BatchNorm3d]:
+    return [m for m in network.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]

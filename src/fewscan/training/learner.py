@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from fewscan.networks.base import batch_norms
 from fewscan.planning.settings import Schedule
 from fewscan.training.optimisers import make_optimisers
 
@@ -42,9 +43,8 @@ class Learner:
     def freeze_norms(self) -> None:
         """A batch's own statistics damp rare, huge activations, such as those of empty air, and so
         hide errors that prediction then makes. Frozen ones let the network see and mend them."""
-        for module in self.network.modules():
-            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-                module.eval()
+        for norm in batch_norms(self.network):
+            norm.eval()
 
     def descend(self, loss: Tensor) -> None:
         self.network.zero_grad()
