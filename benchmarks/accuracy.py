@@ -4,11 +4,13 @@
         [--jobs N] [any options of train]
 
 A run is named data-labels, then any effort or method. DATA is as docs/benchmarks.md describes.
-Runs that --keep already holds are not repeated. Exits with 1 on a miss.
+Runs that --keep already holds are not repeated, and interrupted ones carry on from their
+checkpoints. Exits with 1 on a miss.
 """
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -59,17 +61,28 @@ TIMES_FASTER_THAN_MCNET = {"quick": 2000, "standard": 320}
 MCNET_STEPS = 30_000
 
 
+def emptied_of_all_but_the_model(work):
+    work.mkdir(exist_ok=True)
+    for path in set(work.iterdir()) - {work / "model"}:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return work
+
+
 def measure(data, keep, options, name, seed):
     kept = keep / f"{name}.{seed}.json"
     if not kept.exists():
         dataset, labels, *more = name.split("-")
         own = [f"--{'effort' if word in EFFORTS else 'method'}={word}" for word in more]
-        with tempfile.TemporaryDirectory() as work:
-            given = [*own, f"--seed={seed}", "--device=cpu", *options]
-            cost, scores = run(data, dataset, labels, Path(work), given)
-        content = {"seconds": cost.seconds, "gigabytes": cost.gigabytes, "options": options}
+        work = emptied_of_all_but_the_model(kept.with_suffix(""))
+        given = [*own, f"--seed={seed}", "--device=cpu", "--resume", *options]
+        cost, scores = run(data, dataset, labels, work, given)
+        # The model's own clock leaves out the export, but counts the commands that were resumed.
+        training = json.loads((work / "model" / "metrics.json").read_text())["training"]
+        seconds = max(cost.seconds, training["seconds"])
+        content = {"seconds": seconds, "gigabytes": cost.gigabytes, "options": options}
         content["scores"] = {metric: asdict(draws) for metric, draws in scores.items()}
         kept.write_text(json.dumps(content, default=np.ndarray.tolist))
+        shutil.rmtree(work)
     if (content := json.loads(kept.read_text()))["options"] != options:
         sys.exit(f"{kept} was run with {content['options']}. Give those, or another --keep.")
     return content
