@@ -5,7 +5,7 @@
 
 A run is named data-labels, then any effort or method. DATA is as docs/benchmarks.md describes.
 Runs that --keep already holds are not repeated, and interrupted ones carry on from their
-checkpoints. Exits with 1 on a miss.
+checkpoints; their memory is then that of the last part alone. Exits with 1 on a miss.
 """
 
 import argparse
